@@ -1,0 +1,78 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <keen/autograd/node.h>
+#include <keen/dispatch/backward.h>
+
+#include <vector>
+
+namespace keen::detail {
+
+template <class T>
+using PooledVector = std::vector<T, PoolAllocator<T>>;
+
+/// One backward pass. It takes nodes in falling order of their sequence numbers, so each has all
+/// its gradient when its turn comes, with no counting pass before. The leaves come last: a pass
+/// that throws has changed no gradient.
+class Engine final : private Backward {
+ public:
+  Engine(bool retain_graph, bool create_graph)
+      : retain_graph_(retain_graph), create_graph_(create_graph) {}
+
+  /// Starts the pass at a tensor that requires a gradient, with one of its shape.
+  void seed(const Tensor& output, const Tensor& gradient);
+
+  /// Adds to the gradient of every leaf.
+  void run();
+
+  /// Returns the gradients of `targets`, undefined where the outputs do not depend on one. Only the
+  /// part of the tape between them is run, and no leaf changes.
+  std::vector<Tensor> run_to(std::span<Node* const> targets);
+
+ private:
+  template <class Value>
+  using NodeMap = absl::flat_hash_map<Node*, Value, absl::Hash<Node*>, std::equal_to<>,
+                                      PoolAllocator<std::pair<Node* const, Value>>>;
+  using NodeSet =
+      absl::flat_hash_set<Node*, absl::Hash<Node*>, std::equal_to<>, PoolAllocator<Node*>>;
+
+  struct Task {
+    uint64_t sequence;
+    Node* node;
+    Tensor gradient;  ///< Undefined if it is in `partial_`.
+    bool operator<(const Task& other) const { return sequence < other.sequence; }
+  };
+
+  size_t input_count() const override { return node_->input_count; }
+  bool needs(size_t i) const override;
+  DimSpan input_sizes(size_t i) const override;
+  const Tensor& input(size_t i) override { return unpack(i, node_->edges()[i].node); }
+  const Tensor& result(size_t i) override {
+    return unpack(kMaxResults + i, i == 0 ? node_ : nullptr);
+  }
+  void set(size_t i, Tensor gradient) override;
+
+  const Tensor& unpack(size_t bit, Node* history);
+  void deliver(Node* node, Tensor gradient);
+  /// Makes the next node the current one, with its gradient.
+  bool advance();
+  void derive();
+  void gather(Leaf& leaf);
+  void prune(std::span<Node* const> targets);
+
+  bool retain_graph_;
+  bool create_graph_;
+  bool pruned_ = false;
+  Node* node_ = nullptr;
+  PooledVector<NodePtr> roots_;
+  PooledVector<Task> heap_;
+  /// The sums so far, of nodes that more than one edge may lead to.
+  NodeMap<Tensor> partial_;
+  /// If pruned, the nodes from which a target can be reached.
+  NodeSet useful_;
+  /// With create_graph, the current node's saved values with their histories.
+  std::array<Tensor, 8> unpacked_;
+};
+
+}  // namespace keen::detail

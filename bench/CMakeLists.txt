@@ -1,0 +1,31 @@
+# `bench` drives one worker process for each side. LibTorch brings an OpenMP runtime and a oneDNN of
+# its own, so it could not share a process with Keen without slowing one of the two.
+
+set(KEEN_LIBTORCH "" CACHE PATH "A prefix with LibTorch, the benchmarks' peer")
+if(NOT KEEN_LIBTORCH)
+  return()
+endif()
+find_package(benchmark REQUIRED)
+find_package(CLI11 REQUIRED)
+
+add_library(bench_worker OBJECT EXCLUDE_FROM_ALL worker.cc)
+
+add_executable(bench EXCLUDE_FROM_ALL driver.cc worker_process.cc)
+target_link_libraries(bench PRIVATE benchmark::benchmark CLI11::CLI11 fmt::fmt)
+
+add_executable(bench_keen EXCLUDE_FROM_ALL keen_side.cc)
+target_link_libraries(bench_keen PRIVATE bench_worker keen::keen)
+
+add_executable(bench_libtorch EXCLUDE_FROM_ALL libtorch_side.cc)
+target_include_directories(bench_libtorch SYSTEM PRIVATE
+  ${KEEN_LIBTORCH}/include ${KEEN_LIBTORCH}/include/torch/csrc/api/include)
+target_link_libraries(bench_libtorch PRIVATE
+  bench_worker ${KEEN_LIBTORCH}/lib/libtorch_cpu.so ${KEEN_LIBTORCH}/lib/libc10.so)
+
+add_custom_target(benchmarks DEPENDS bench bench_keen bench_libtorch)
+
+if(dnnl_FOUND)
+  add_executable(bench_onednn EXCLUDE_FROM_ALL onednn_side.cc)
+  target_link_libraries(bench_onednn PRIVATE bench_worker DNNL::dnnl)
+  add_dependencies(benchmarks bench_onednn)
+endif()

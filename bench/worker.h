@@ -1,0 +1,39 @@
+#pragma once
+
+// One side of the comparison: a process that sets workloads up and times them as the driver asks.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Instance {
+  /// Does the work `count` times.
+  std::function<void(int64_t count)> run;
+  /// Does it on the fresh instance, and returns numbers that every side must agree on.
+  std::function<std::vector<float>()> result;
+};
+
+/// A side may offer a workload in several variants, of which its fastest counts.
+struct Workload {
+  std::string name;
+  std::string variant;
+  std::function<Instance()> make;
+};
+
+struct Side {
+  std::vector<Workload> workloads;
+  /// The most bytes of tensors and workspaces in use at once during the given work.
+  std::function<int64_t(const std::function<void()>&)> peak_bytes;
+};
+
+/// `count` numbers from [-scale, scale), the same on every side.
+std::vector<float> random_values(int64_t count, uint32_t seed, float scale = 1);
+
+/// Answers the driver's requests on standard input until it ends.
+int serve(const Side& side);
+
+}  // namespace bench

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+/// A worker, as the driver sees it. It is stopped between requests, so that its idle threads cannot
+/// spin on the cores that the other side is being timed on.
+class WorkerProcess {
+ public:
+  WorkerProcess(std::string label, const std::filesystem::path& program);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  struct Offer {
+    std::string name;
+    std::string variant;
+    int64_t number;
+  };
+
+  const std::string& label() const { return label_; }
+  const std::vector<Offer>& offers() const { return offers_; }
+
+  /// Sets a workload up, and returns its result.
+  std::vector<double> prepare(const Offer& offer) { return numbers("prepare", offer.number); }
+  /// The seconds that each of `count` runs of the prepared workload takes.
+  double time(int64_t count) { return numbers("time", count).at(0) / static_cast<double>(count); }
+  double peak_bytes(const Offer& offer) { return numbers("peak", offer.number).at(0); }
+
+ private:
+  std::vector<std::string> ask(const char* request, int64_t number);
+  std::vector<double> numbers(const char* request, int64_t number);
+
+  std::string label_;
+  pid_t pid_ = 0;
+  FILE* requests_ = nullptr;
+  FILE* replies_ = nullptr;
+  std::vector<Offer> offers_;
+};
+
+}  // namespace bench

@@ -1,0 +1,57 @@
+# The library keen::keen.
+
+find_package(absl REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(KEEN_DW_INCLUDE_DIR elfutils/libdwfl.h REQUIRED)
+find_library(KEEN_DW_LIBRARY dw REQUIRED)
+if(KEEN_ONEDNN)
+  find_package(dnnl 3 QUIET CONFIG)
+endif()
+
+# In the order of docs/architecture.md: a layer includes only those before it.
+set(keen_layers core device dispatch ops autograd graph io nn)
+
+# Headers sit beside their sources, and links give them the names that they are included by.
+set(keen_include_dir ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${keen_include_dir}/keen)
+foreach(entry IN LISTS keen_layers ITEMS keen.h)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${keen_include_dir}/keen/${entry} SYMBOLIC)
+endforeach()
+
+list(TRANSFORM keen_layers APPEND "/*.cc" OUTPUT_VARIABLE keen_patterns)
+file(GLOB_RECURSE keen_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${keen_patterns})
+if(NOT dnnl_FOUND)
+  list(REMOVE_ITEM keen_sources ops/cpu/onednn.cc)
+endif()
+
+# Always shared: kernels register themselves at start-up, and an error's place is the first frame
+# outside this library.
+add_library(keen SHARED ${keen_sources})
+add_library(keen::keen ALIAS keen)
+target_include_directories(keen PUBLIC ${keen_include_dir})
+target_include_directories(keen SYSTEM PRIVATE ${KEEN_DW_INCLUDE_DIR})
+target_compile_features(keen PUBLIC cxx_std_20)
+target_link_libraries(keen
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE absl::flat_hash_map absl::function_ref hwy::hwy OpenMP::OpenMP_CXX ZLIB::ZLIB
+          ${KEEN_DW_LIBRARY} ${CMAKE_DL_LIBS})
+
+# A call inside the library goes straight to its target. Products and sums are fused only where a
+# kernel asks, so that the compiler's choices do not change results.
+target_compile_options(keen PRIVATE
+  -fno-semantic-interposition -fvisibility-inlines-hidden -fno-plt -ffp-contract=off)
+target_link_options(keen PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+# Line tables are what give an error the caller's line.
+target_compile_options(keen INTERFACE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
+
+if(dnnl_FOUND)
+  target_compile_definitions(keen PRIVATE KEEN_HAS_ONEDNN)
+  target_link_libraries(keen PRIVATE DNNL::dnnl)
+else()
+  message(NOTICE "keen: building without oneDNN 3, on Keen's own matrix product. Results are as "
+                 "right; docs/performance.md has what it costs in speed.")
+endif()

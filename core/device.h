@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+namespace keen {
+
+enum class DeviceType : uint8_t { kCPU, kMeta, kCUDA };
+
+inline constexpr DeviceType kCPU = DeviceType::kCPU;
+/// Tensors on this device have no data: ops only compute their shapes and dtypes.
+inline constexpr DeviceType kMeta = DeviceType::kMeta;
+inline constexpr DeviceType kCUDA = DeviceType::kCUDA;
+
+namespace detail {
+inline constexpr size_t kDeviceTypeCount = 3;
+}
+
+/// Where a tensor lives. This is only a name: using a device that is not there is the error.
+class Device {
+ public:
+  /// The CPU.
+  constexpr Device() = default;
+  constexpr Device(DeviceType type) : type_(type) {}
+  Device(DeviceType type, int64_t index);
+  /// Parses "cpu", "meta", "cuda" or "cuda:1".
+  Device(std::string_view name);
+  Device(const char* name) : Device(std::string_view(name)) {}
+  Device(const std::string& name) : Device(std::string_view(name)) {}
+
+  constexpr DeviceType type() const { return type_; }
+  constexpr int index() const { return index_; }
+  constexpr bool is_cpu() const { return type_ == kCPU; }
+  constexpr bool is_meta() const { return type_ == kMeta; }
+  constexpr bool is_cuda() const { return type_ == kCUDA; }
+
+  friend constexpr bool operator==(Device, Device) = default;
+
+ private:
+  DeviceType type_ = kCPU;
+  uint8_t index_ = 0;
+};
+
+/// "cpu" or "cuda:0".
+std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& out, Device device);
+
+}  // namespace keen

@@ -1,0 +1,113 @@
+#pragma once
+
+// What a Tensor points to. A small CPU tensor is one pooled block:
+//
+//   | Storage | Header | sizes | strides | elements |
+//
+// A large one keeps its elements elsewhere, and a view is a block with no Storage of its own.
+
+#include <keen/core/allocator.h>
+#include <keen/core/device.h>
+#include <keen/core/dtype.h>
+#include <keen/core/shape.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace keen::detail {
+
+/// A count of owners that spares the last one the locked instruction.
+class RefCount {
+ public:
+  void add() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+  /// Whether the caller was the last owner.
+  bool drop() noexcept { return is_one() || count_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+  bool is_one() const noexcept { return count_.load(std::memory_order_acquire) == 1; }
+
+ private:
+  std::atomic<uint32_t> count_{1};
+};
+
+/// The owner of memory that Keen did not allocate. It is destroyed with the storage.
+struct Lender {
+  virtual ~Lender() = default;
+};
+
+/// Memory that any number of tensors view.
+struct alignas(64) Storage {
+  RefCount refs;
+  uint32_t block_bytes = 0;
+  /// Counts writes, so that the tape can tell when a value that it saved has changed.
+  std::atomic<uint64_t> version{0};
+  std::atomic<const char*> last_writer{nullptr};
+  /// The elements, if they came from `allocator`, and null if they are inline or borrowed.
+  void* buffer = nullptr;
+  size_t buffer_bytes = 0;
+  Allocator* allocator = nullptr;
+  Lender* lender = nullptr;
+  /// Counts the storages that are linked copies of each other: see link_storages().
+  std::atomic<RefCount*> link{nullptr};
+};
+
+/// A tensor's place on the tape, which only autograd/ can look into.
+struct History {
+  /// Gives up a reference; `by_leaf` says that the leaf tensor itself is going away.
+  void (*release)(History* self, bool by_leaf) noexcept;
+};
+
+enum Flag : uint8_t {
+  kRowMajor = 1 << 0,
+  /// The header lives in its storage's block.
+  kEmbedded = 1 << 1,
+  /// Stands for a C++ number, which yields to every tensor in type promotion.
+  kLiteral = 1 << 2,
+  /// Stands for a value in a trace and has no data.
+  kTraced = 1 << 3,
+  /// Keen chose a layout for this memory that LibTorch would not have.
+  kRelaid = 1 << 4,
+  /// Its history is its own place to gather a gradient, and no op.
+  kLeaf = 1 << 5,
+  /// A view taken with gradients off, so a write through it cannot reach its base's history.
+  kUntrackedView = 1 << 6,
+  /// The same, of a tensor that requires a gradient.
+  kUntrackedViewOfTaped = 1 << 7,
+};
+
+/// The interceptors, in the order in which a call passes them.
+enum Key : uint8_t { kTapeKey = 1 << 0, kObserverKey = 1 << 1, kTracerKey = 1 << 2 };
+
+struct Header {
+  RefCount refs;
+  /// Counts a base's changes of history. In a view, the count when its own history was made.
+  uint32_t epoch = 0;
+  Dtype dtype;
+  Device device;
+  uint8_t rank;
+  uint8_t flags;
+  /// The interceptors that this tensor asks for: kTapeKey means that it requires a gradient.
+  uint8_t keys = 0;
+  /// The first element. Null on the meta device and in a trace.
+  void* data;
+  Storage* storage;
+  /// For a view, the tensor that it was first taken from, which is no view.
+  Header* base = nullptr;
+  History* history = nullptr;
+  Dim numel;
+  /// Elements from the start of the storage to `data`.
+  Dim offset = 0;
+
+  /// Sizes and then strides follow the header.
+  Dim* dims() { return reinterpret_cast<Dim*>(this + 1); }
+  DimSpan sizes() const { return {reinterpret_cast<const Dim*>(this + 1), rank}; }
+  DimSpan strides() const { return {reinterpret_cast<const Dim*>(this + 1) + rank, rank}; }
+  bool has(uint8_t flag) const { return (flags & flag) != 0; }
+  /// A view also requires a gradient once its base does.
+  uint8_t all_keys() const { return base != nullptr ? keys | base->keys : keys; }
+};
+
+static_assert(sizeof(Storage) == 64 && sizeof(Header) == 64);
+
+void release(Header* header) noexcept;
+
+}  // namespace keen::detail

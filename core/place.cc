@@ -1,0 +1,127 @@
+#include <keen/core/place.h>
+
+#include <dlfcn.h>
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <execinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+namespace keen::detail {
+namespace {
+
+/// Whether `path` is a header whose inline code stands between the user's line and the library.
+bool is_library_header(std::string_view path) {
+  constexpr std::array kFolders = {"keen/core/",     "keen/device/", "keen/dispatch/", "keen/ops/",
+                                   "keen/autograd/", "keen/graph/",  "keen/io/",       "keen/nn/",
+                                   "include/c++/",   "include/fmt/"};
+  return std::ranges::any_of(
+      kFolders, [&](const char* folder) { return path.find(folder) != std::string_view::npos; });
+}
+
+std::string describe(std::string_view path, uint64_t line) {
+  return std::string(path.substr(path.rfind('/') + 1)) + ":" + std::to_string(line);
+}
+
+/// An array of scopes that libdw allocates with malloc.
+struct Scopes {
+  Scopes() = default;
+  Scopes(const Scopes&) = delete;
+  Scopes& operator=(const Scopes&) = delete;
+  ~Scopes() { std::free(dies); }
+  Dwarf_Die* dies = nullptr;
+};
+
+/// The innermost call site in user code among the functions inlined at `address`.
+std::optional<std::string> inlined_call_site(Dwarf_Die* unit, Dwarf_Addr address) {
+  Scopes innermost;
+  Scopes nesting;
+  Dwarf_Files* files = nullptr;
+  if (dwarf_getscopes(unit, address, &innermost.dies) <= 0) return {};
+  if (dwarf_getsrcfiles(unit, &files, nullptr) != 0) return {};
+  const int depth = dwarf_getscopes_die(innermost.dies, &nesting.dies);
+  for (int i = 0; i < depth; ++i) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word file = 0;
+    Dwarf_Word line = 0;
+    if (dwarf_formudata(dwarf_attr(&nesting.dies[i], DW_AT_call_file, &attribute), &file) != 0 ||
+        dwarf_formudata(dwarf_attr(&nesting.dies[i], DW_AT_call_line, &attribute), &line) != 0) {
+      continue;
+    }
+    const char* path = dwarf_filesrc(files, file, nullptr, nullptr);
+    if (path != nullptr && !is_library_header(path)) return describe(path, line);
+  }
+  return {};
+}
+
+/// The place of `address`: empty if it is not known, and no value if it is in a library's header.
+std::optional<std::string> place_of(Dwfl* process, Dwarf_Addr address) {
+  Dwfl_Module* module = dwfl_addrmodule(process, address);
+  if (module == nullptr) return "";
+  // Clang writes no address index, so ask each unit.
+  Dwarf_Addr bias = 0;
+  Dwarf_Die* unit = nullptr;
+  while ((unit = dwfl_module_nextcu(module, unit, &bias)) != nullptr) {
+    if (dwarf_haspc(unit, address - bias) <= 0) continue;
+    Dwarf_Line* entry = dwarf_getsrc_die(unit, address - bias);
+    const char* path = dwarf_linesrc(entry, nullptr, nullptr);
+    int line = 0;
+    if (path == nullptr || dwarf_lineno(entry, &line) != 0) break;
+    if (!is_library_header(path)) return describe(path, line);
+    return inlined_call_site(unit, address - bias);
+  }
+  return "";
+}
+
+/// This process as libdw sees it, with the libraries that are loaded now.
+Dwfl* this_process() {
+  static const Dwfl_Callbacks callbacks = [] {
+    Dwfl_Callbacks result{};
+    result.find_elf = dwfl_linux_proc_find_elf;
+    // The standard search for separate debug files may go to a server; an error must not.
+    result.find_debuginfo = [](auto...) { return -1; };
+    return result;
+  }();
+  static Dwfl* const process = dwfl_begin(&callbacks);
+  if (process == nullptr) return nullptr;
+  dwfl_report_begin(process);
+  dwfl_linux_proc_report(process, getpid());
+  dwfl_report_end(process, nullptr, nullptr);
+  return process;
+}
+
+const void* object_holding(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+}  // namespace
+
+std::string caller_place() {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  Dwfl* process = this_process();
+  if (process == nullptr) return "";
+
+  std::array<void*, 64> frames{};
+  const int count = backtrace(frames.data(), frames.size());
+  bool reached_keen = false;  // A sanitiser puts a frame of its own on top.
+  for (int i = 0; i < count; ++i) {
+    if (object_holding(frames[i]) == object_holding(&mutex)) {
+      reached_keen = true;
+    } else if (reached_keen) {
+      // A frame holds the return address, and the call is the instruction before it.
+      if (auto place = place_of(process, reinterpret_cast<uintptr_t>(frames[i]) - 1)) return *place;
+    }
+  }
+  return "";
+}
+
+}  // namespace keen::detail

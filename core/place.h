@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+namespace keen::detail {
+
+/// "train.cc:41": the line from which user code called into Keen, or empty if that code has no line
+/// tables. The first call reads the program's debug information, so this is for errors only.
+///
+/// A defaulted std::source_location argument would not need line tables, but operators cannot take
+/// one, and it would sit in every signature and be passed down every composition.
+std::string caller_place();
+
+}  // namespace keen::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <keen/core/dim.h>
+#include <keen/core/dtype.h>
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <type_traits>
+
+namespace keen {
+namespace detail {
+
+/// static_cast, but defined for every value: NaN and what does not fit in 64 bits become the lowest
+/// int64_t, as on x86, and narrower integers wrap.
+template <class To, class From>
+constexpr To convert_value(From value) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    const bool fits = value >= From(-0x1p63) && value < From(0x1p63);
+    return static_cast<To>(static_cast<int64_t>(fits ? value : From(-0x1p63)));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace detail
+
+/// A number of any C++ type, or a size that may be symbolic.
+class Scalar {
+ public:
+  constexpr Scalar() : Scalar(0) {}
+  template <std::integral T>
+  constexpr Scalar(T value)
+      : integer_(static_cast<int64_t>(value)),
+        kind_(std::same_as<T, bool> ? Kind::kBool : Kind::kInteger) {}
+  template <std::floating_point T>
+  constexpr Scalar(T value) : real_(static_cast<double>(value)), kind_(Kind::kReal) {}
+  constexpr Scalar(Dim size)
+      : integer_(detail::word(size)),
+        kind_(size.is_symbolic() ? Kind::kSymbolic : Kind::kInteger) {}
+
+  constexpr bool is_floating_point() const { return kind_ == Kind::kReal; }
+  constexpr bool is_symbolic() const { return kind_ == Kind::kSymbolic; }
+  /// The dtype of a tensor made from it: bool, int64 or float32.
+  constexpr Dtype dtype() const {
+    return kind_ == Kind::kReal ? kFloat32 : kind_ == Kind::kBool ? kBool : kInt64;
+  }
+
+  /// Converts to a number type, or to a Dim. A symbolic size converts only to a Dim.
+  template <class T>
+  T to() const {
+    if constexpr (std::same_as<T, Dim>) {
+      return is_symbolic() ? __builtin_bit_cast(Dim, integer_) : Dim(to<int64_t>());
+    } else {
+      if (is_symbolic()) detail::throw_symbolic(to<Dim>());
+      return kind_ == Kind::kReal ? detail::convert_value<T>(real_) : static_cast<T>(integer_);
+    }
+  }
+
+ private:
+  enum class Kind : uint8_t { kBool, kInteger, kReal, kSymbolic };
+
+  union {
+    int64_t integer_;
+    double real_;
+  };
+  Kind kind_;
+};
+
+std::string to_string(Scalar value);
+std::ostream& operator<<(std::ostream& out, Scalar value);
+
+}  // namespace keen

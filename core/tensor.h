@@ -1,0 +1,296 @@
+#pragma once
+
+#include <keen/core/device.h>
+#include <keen/core/dtype.h>
+#include <keen/core/header.h>
+#include <keen/core/operand.h>
+#include <keen/core/scalar.h>
+#include <keen/core/shape.h>
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace keen {
+
+class Tensor;
+struct ValuesAndIndices;
+
+/// What a new tensor is to be. A field that is left out has the function's default.
+struct TensorOptions {
+  std::optional<Dtype> dtype = {};
+  std::optional<Device> device = {};
+  bool requires_grad = false;
+};
+
+namespace detail {
+[[noreturn]] void throw_undefined();
+size_t dimension_index(const char* op, const Header& header, int64_t dim);
+void* checked_data(const Tensor& tensor, Dtype dtype);
+/// Writes the elements to host memory in row-major order, converted to `dtype`.
+void read_elements(const Tensor& tensor, Dtype dtype, void* out);
+Tensor adopt(Header* header) noexcept;
+Header* header_or_null(const Tensor& tensor) noexcept;
+}  // namespace detail
+
+/// A handle to a strided array of numbers. Copies of the handle share the elements, so a const
+/// Tensor can still be written to; clone() copies the elements.
+///
+/// A method that is also a free function is documented there, in ops/. One whose name ends in an
+/// underscore writes in place and returns the tensor.
+class Tensor {
+ public:
+  /// An undefined tensor, as are all-zero bytes. Using one throws.
+  constexpr Tensor() noexcept : header_(nullptr) {}
+  Tensor(const Tensor& other) noexcept : header_(other.header_) {
+    if (header_ != nullptr) header_->refs.add();
+  }
+  Tensor(Tensor&& other) noexcept : header_(std::exchange(other.header_, nullptr)) {}
+  Tensor& operator=(Tensor other) & noexcept {
+    std::swap(header_, other.header_);
+    return *this;
+  }
+  /// Assigning to a temporary writes its elements, as in `a[0] = 1`.
+  // NOLINTNEXTLINE(misc-unconventional-assign-operator): it is copy_() under another name.
+  const Tensor& operator=(const Operand& value) &&;
+  ~Tensor() {
+    if (header_ != nullptr) detail::release(header_);
+  }
+
+  bool defined() const noexcept { return header_ != nullptr; }
+  /// Whether both handles are the same tensor, and not merely views of the same memory.
+  bool is_same(const Tensor& other) const noexcept { return header_ == other.header_; }
+  /// Whether both view the same memory.
+  bool is_alias_of(const Tensor& other) const { return header().storage == other.header().storage; }
+
+  // Description. In a trace, the functions that give integers throw for a dynamic size, and their
+  // sym_ forms give it as a Dim.
+  Dtype dtype() const { return header().dtype; }
+  Dtype scalar_type() const { return dtype(); }
+  Device device() const { return header().device; }
+  TensorOptions options() const { return {.dtype = dtype(), .device = device()}; }
+  bool is_floating_point() const { return keen::is_floating_point(dtype()); }
+  int64_t element_size() const { return detail::info(dtype()).size; }
+  int64_t dim() const { return header().rank; }
+  int64_t numel() const { return sym_numel().value(); }
+  Dim sym_numel() const { return header().numel; }
+  int64_t size(int64_t dim) const { return sym_size(dim).value(); }
+  Dim sym_size(int64_t dim) const {
+    return header().sizes()[detail::dimension_index("size", header(), dim)];
+  }
+  Ints sizes() const;
+  Shape sym_sizes() const { return header().sizes(); }
+  /// In elements. Strides are always true, also where Keen chose a channels-last layout.
+  int64_t stride(int64_t dim) const {
+    return header().strides()[detail::dimension_index("stride", header(), dim)].value();
+  }
+  Ints strides() const;
+  int64_t storage_offset() const { return header().offset.value(); }
+  /// Whether the elements lie in row-major order with no gaps.
+  bool is_contiguous() const { return header().has(detail::kRowMajor); }
+
+  // Reading. All of these wait for the work that writes the tensor.
+  /// The value of a tensor with one element, converted to T.
+  template <class T>
+  T item() const {
+    return item().to<T>();
+  }
+  Scalar item() const;
+  /// The elements in row-major order, converted to T, from any layout and device.
+  template <class T>
+  std::vector<T> to_vector() const;
+  /// The first element of a CPU tensor, whose dtype must be T's. The tape does not see writes
+  /// through it.
+  template <class T>
+  T* data_ptr() const {
+    return static_cast<T*>(detail::checked_data(*this, kDtypeOf<T>));
+  }
+  void* data_ptr() const { return detail::checked_data(*this, dtype()); }
+
+  // Gradients.
+  bool requires_grad() const { return (header().all_keys() & detail::kTapeKey) != 0; }
+  /// Makes a floating-point leaf gather a gradient in backward(), or stops it.
+  const Tensor& requires_grad_(bool requires_grad = true) const;
+  const Tensor& set_requires_grad(bool requires_grad) const {
+    return requires_grad_(requires_grad);
+  }
+  /// Whether it is not the recorded result of an op.
+  bool is_leaf() const { return header().has(detail::kLeaf) || !requires_grad(); }
+  /// The sum of the gradients that backward() has given this leaf; undefined before the first.
+  const Tensor& grad() const;
+  /// The same, to replace or reset.
+  Tensor& mutable_grad() const;
+  /// Adds to the grad() of every leaf that this was computed from. `gradient` may be left out for a
+  /// tensor with one element. Unless `retain_graph`, which defaults to `create_graph`, what the
+  /// tape saved is freed.
+  void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
+                bool create_graph = false) const;
+  Tensor detach() const;
+
+  // Copies and writes.
+  Tensor clone() const;
+  Tensor contiguous() const;
+  /// Converts, or returns this very tensor if nothing would change.
+  Tensor to(Dtype dtype) const;
+  Tensor to(Device device) const;
+  Tensor to(Device device, Dtype dtype) const;
+  Tensor to(const TensorOptions& options) const;
+  Tensor type_as(const Tensor& other) const { return to(other.options()); }
+  Tensor cpu() const { return to(kCPU); }
+  /// Writes `source`, broadcast and converted.
+  const Tensor& copy_(const Tensor& source) const;
+  const Tensor& fill_(const Operand& value) const;
+  const Tensor& zero_() const { return fill_(0); }
+  /// Fills with random numbers from [from, to).
+  const Tensor& uniform_(double from = 0, double to = 1) const;
+  const Tensor& normal_(double mean = 0, double std = 1) const;
+
+  // Views.
+  /// The same elements under another shape, one of whose sizes may be -1. Throws if the strides do
+  /// not allow it; reshape() copies then.
+  Tensor view(const Shape& shape) const;
+  Tensor view_as(const Tensor& other) const { return view(other.sym_sizes()); }
+  Tensor reshape(const Shape& shape) const;
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.sym_sizes()); }
+  Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+  Tensor squeeze() const;
+  Tensor squeeze(int64_t dim) const;
+  Tensor unsqueeze(int64_t dim) const;
+  Tensor permute(const Ints& dims) const;
+  Tensor transpose(int64_t dim0, int64_t dim1) const;
+  Tensor t() const;
+  /// Repeats dimensions of size 1, and adds leading ones, with no copy. -1 keeps a size.
+  Tensor expand(const Shape& shape) const;
+  Tensor expand_as(const Tensor& other) const { return expand(other.sym_sizes()); }
+  Tensor slice(int64_t dim = 0, std::optional<Dim> start = {}, std::optional<Dim> end = {},
+               int64_t step = 1) const;
+  Tensor narrow(int64_t dim, Dim start, Dim length) const;
+  Tensor select(int64_t dim, Dim index) const;
+  Tensor operator[](Dim index) const { return select(0, index); }
+
+  // Elementwise.
+#define KEEN_UNARY(name, Def) \
+  Tensor name() const&;       \
+  Tensor name() &&;           \
+  const Tensor& name##_() const;
+#define KEEN_BINARY(name, Def)              \
+  Tensor name(const Operand& other) const&; \
+  Tensor name(const Operand& other) &&;     \
+  const Tensor& name##_(const Operand& other) const;
+#include <keen/core/elementwise.def>
+  Tensor add(const Operand& other, Scalar alpha) const;
+  Tensor sub(const Operand& other, Scalar alpha) const;
+  const Tensor& add_(const Operand& other, Scalar alpha) const;
+  const Tensor& sub_(const Operand& other, Scalar alpha) const;
+  Tensor clamp(const Bound& min, const Bound& max = {}) const;
+  const Tensor& clamp_(const Bound& min, const Bound& max = {}) const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+  const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const;
+  const Tensor& operator+=(const Operand& other) const { return add_(other); }
+  const Tensor& operator-=(const Operand& other) const { return sub_(other); }
+  const Tensor& operator*=(const Operand& other) const { return mul_(other); }
+  const Tensor& operator/=(const Operand& other) const { return div_(other); }
+
+  // Reductions.
+  Tensor sum(std::optional<Dtype> dtype = {}) const;
+  Tensor sum(const Ints& dims, bool keepdim = false, std::optional<Dtype> dtype = {}) const;
+  /// Sums away what broadcasting from `shape` would have added.
+  Tensor sum_to_size(const Shape& shape) const;
+  Tensor mean(std::optional<Dtype> dtype = {}) const;
+  Tensor mean(const Ints& dims, bool keepdim = false, std::optional<Dtype> dtype = {}) const;
+  template <std::same_as<bool> Bool = bool>
+  Tensor var(Bool unbiased = true) const {
+    return var(Ints{}, unbiased);
+  }
+  Tensor var(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
+  template <std::same_as<bool> Bool = bool>
+  Tensor std(Bool unbiased = true) const {
+    return std(Ints{}, unbiased);
+  }
+  Tensor std(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
+  Tensor amax(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor amin(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor max() const;
+  Tensor min() const;
+  ValuesAndIndices max(int64_t dim, bool keepdim = false) const;
+  ValuesAndIndices min(int64_t dim, bool keepdim = false) const;
+  Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor any(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor all(const Ints& dims = {}, bool keepdim = false) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                bool equal_nan = false) const;
+
+  // Indexing, products and normalisation.
+  Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor gather(int64_t dim, const Tensor& index) const;
+  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor matmul(const Tensor& other) const;
+  Tensor mm(const Tensor& other) const;
+  Tensor bmm(const Tensor& other) const;
+  Tensor softmax(int64_t dim) const;
+  Tensor log_softmax(int64_t dim) const;
+
+ private:
+  friend Tensor detail::adopt(detail::Header* header) noexcept;
+  friend detail::Header* detail::header_or_null(const Tensor& tensor) noexcept;
+
+  const detail::Header& header() const {
+    if (header_ == nullptr) detail::throw_undefined();
+    return *header_;
+  }
+
+  // No initialiser here: g++ would reject `= {}` as a default argument of the methods above.
+  detail::Header* header_;  // NOLINT(modernize-use-default-member-init)
+};
+
+/// The result of a reduction that also says where it found each value.
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+template <class T>
+std::vector<T> Tensor::to_vector() const {
+  if constexpr (std::same_as<T, bool>) {
+    const std::vector<uint8_t> bytes = to(kBool).to_vector<uint8_t>();
+    return {bytes.begin(), bytes.end()};
+  } else {
+    std::vector<T> values(numel());
+    detail::read_elements(*this, kDtypeOf<T>, values.data());
+    return values;
+  }
+}
+
+namespace detail {
+
+/// Wraps a header whose reference the caller owns.
+inline Tensor adopt(Header* header) noexcept {
+  Tensor tensor;
+  tensor.header_ = header;
+  return tensor;
+}
+
+inline Header* header_or_null(const Tensor& tensor) noexcept { return tensor.header_; }
+
+/// Throws for an undefined tensor.
+inline Header& header_of(const Tensor& tensor) {
+  Header* header = header_or_null(tensor);
+  if (header == nullptr) throw_undefined();
+  return *header;
+}
+
+inline DimSpan sizes_of(const Tensor& tensor) { return header_of(tensor).sizes(); }
+inline DimSpan strides_of(const Tensor& tensor) { return header_of(tensor).strides(); }
+
+/// The elements, unchecked: for kernels.
+template <class T>
+T* elements(const Tensor& tensor) {
+  return static_cast<T*>(header_or_null(tensor)->data);
+}
+
+}  // namespace detail
+}  // namespace keen

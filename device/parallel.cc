@@ -1,0 +1,71 @@
+#include <keen/device/parallel.h>
+
+#include <keen/core/fail.h>
+#include <keen/core/place.h>
+#include <keen/device/threads.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+namespace keen {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+std::atomic<int>& thread_count() {
+  static std::atomic<int> count{std::min(omp_get_max_threads(), kMostThreads)};
+  return count;
+}
+
+}  // namespace
+
+int get_num_threads() { return thread_count().load(std::memory_order_relaxed); }
+
+void set_num_threads(int count) {
+  if (count < 1 || count > kMostThreads) {
+    detail::fail(ErrorKind::kValue, "set_num_threads", "expected 1 to {} threads, but got {}",
+                 kMostThreads, count);
+  }
+  thread_count().store(count, std::memory_order_relaxed);
+}
+
+namespace detail {
+
+int threads_for(int64_t count, int64_t grain) {
+  if (omp_in_parallel() != 0) return 1;
+  return static_cast<int>(std::clamp<int64_t>(count / grain, 1, get_num_threads()));
+}
+
+void run_parts(int parts, absl::FunctionRef<void(int)> body) {
+  if (parts == 1) return body(0);
+  std::exception_ptr error;
+  std::atomic_flag failed;
+  // The team is always whole: libgomp ends the threads that a smaller team leaves out.
+#pragma omp parallel num_threads(get_num_threads())
+  for (int index = omp_get_thread_num(); index < parts; index += omp_get_num_threads()) {
+    try {
+      body(index);
+    } catch (...) {
+      if (!failed.test_and_set()) error = std::current_exception();
+    }
+  }
+  if (!error) return;
+  try {
+    std::rethrow_exception(error);
+  } catch (Error& thrown) {
+    // The stack that it was thrown on led to OpenMP, and not to the user's line.
+    ErrorContext context = context_of(thrown);
+    context.place = caller_place();
+    set_context(thrown, std::move(context));
+    throw;
+  }
+}
+
+void share_thread_count() {
+  if (omp_get_max_threads() != get_num_threads()) omp_set_num_threads(get_num_threads());
+}
+
+}  // namespace detail
+}  // namespace keen

@@ -1,0 +1,88 @@
+#pragma once
+
+// The way of one call: past the interceptors that are active, then to a kernel.
+
+#include <keen/dispatch/op.h>
+#include <keen/dispatch/thread_state.h>
+
+#include <bit>
+
+namespace keen::detail {
+
+struct Call {
+  const Op& op;
+  const void* attributes;
+  Inputs inputs;
+  /// Room for the op's results.
+  Tensor* results;
+  /// The result is written to the first input.
+  bool in_place = false;
+  /// One bit for each input that is a temporary. One that gives its buffer becomes undefined.
+  uint8_t donors = 0;
+  /// The interceptors that the call has still to pass.
+  uint8_t pending = 0;
+};
+
+/// Sees a call on its way. It must either fill in the results or call proceed().
+using Interceptor = void (*)(Call& call);
+
+extern constinit Interceptor interceptors[3];
+
+inline bool install_interceptor(Key key, Interceptor interceptor) {
+  interceptors[std::countr_zero<uint8_t>(key)] = interceptor;
+  return true;
+}
+
+/// Runs the shape function, with the checks of devices and of a result that is written in place.
+void infer_results(const Call& call, Spec* specs);
+
+/// The result of a view op.
+Tensor make_view(const Op& op, const Tensor& source, const Spec& spec);
+
+/// Infers and allocates the results, and gives the kernel to the device's stream.
+void execute(Call& call);
+
+/// Hands the call to the next interceptor, or runs it.
+inline void proceed(Call& call) {
+  if (call.pending != 0) {
+    const int next = std::countr_zero(call.pending);
+    call.pending &= call.pending - 1;
+    interceptors[next](call);
+  } else if (call.op.shortcut == nullptr || !call.op.shortcut(call)) {
+    execute(call);
+  }
+}
+
+[[noreturn]] void throw_undefined_input(const Op& op, size_t index);
+
+[[gnu::always_inline]] inline void dispatch(Call& call) {
+  uint8_t keys = 0;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Header* header = header_or_null(call.inputs[i]);
+    if (header == nullptr) throw_undefined_input(call.op, i);
+    keys |= header->all_keys();
+  }
+  call.pending = (keys & thread_state.enabled) | thread_state.forced;
+  proceed(call);
+}
+
+/// dispatch(), out of line, for every op but those whose whole cost is a few nanoseconds.
+void dispatch(const Op& op, const void* attributes, Inputs inputs, Tensor* results,
+              bool in_place = false);
+
+/// Calls an op. Returns a Tensor, or an array of them unless the op has one result.
+template <class Def, std::derived_from<Tensor>... Tensors>
+auto call(const Def& def, const Tensors&... tensors) {
+  const std::array<const Tensor*, sizeof...(Tensors)> inputs{&tensors...};
+  if constexpr (requires { Def::kResults; }) {
+    std::array<Tensor, Def::kResults> results;
+    dispatch(op_of<Def>(), &def, Inputs(inputs), results.data());
+    return results;
+  } else {
+    Tensor result;
+    dispatch(op_of<Def>(), &def, Inputs(inputs), &result);
+    return result;
+  }
+}
+
+}  // namespace keen::detail

@@ -1,0 +1,46 @@
+#include <keen/dispatch/modes.h>
+
+#include <keen/dispatch/call.h>
+
+namespace keen {
+namespace detail {
+
+constinit thread_local ThreadState thread_state;
+
+namespace {
+
+constinit thread_local Observer* observer = nullptr;
+
+void set_key(uint8_t& keys, Key key, bool on) { keys = on ? keys | key : keys & ~key; }
+
+[[maybe_unused]] const bool kInstalled = install_interceptor(kObserverKey, [](Call& call) {
+  observer->observe(call.op);
+  proceed(call);
+});
+
+}  // namespace
+
+void set_donation(bool enabled) { thread_state.donation = enabled; }
+
+Observer::Observer() : outer_(std::exchange(observer, this)) {
+  set_key(thread_state.forced, kObserverKey, true);
+}
+
+Observer::~Observer() {
+  observer = outer_;
+  set_key(thread_state.forced, kObserverKey, outer_ != nullptr);
+}
+
+}  // namespace detail
+
+bool is_grad_enabled() { return (detail::thread_state.enabled & detail::kTapeKey) != 0; }
+
+AutoGradMode::AutoGradMode(bool enabled) : previous_(is_grad_enabled()) {
+  detail::set_key(detail::thread_state.enabled, detail::kTapeKey, enabled);
+}
+
+AutoGradMode::~AutoGradMode() {
+  detail::set_key(detail::thread_state.enabled, detail::kTapeKey, previous_);
+}
+
+}  // namespace keen

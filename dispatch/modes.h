@@ -1,0 +1,50 @@
+#pragma once
+
+// Modes of the calling thread.
+
+namespace keen {
+
+/// Whether ops on tensors that require a gradient are recorded.
+bool is_grad_enabled();
+
+/// Turns recording on or off until the end of the scope.
+class AutoGradMode {
+ public:
+  explicit AutoGradMode(bool enabled);
+  AutoGradMode(const AutoGradMode&) = delete;
+  AutoGradMode& operator=(const AutoGradMode&) = delete;
+  ~AutoGradMode();
+
+ private:
+  bool previous_;
+};
+
+/// Turns recording off until the end of the scope.
+class NoGradGuard : AutoGradMode {
+ public:
+  NoGradGuard() : AutoGradMode(false) {}
+};
+
+namespace detail {
+
+/// Lets temporaries give their buffers to results, or not. Results are the same either way.
+void set_donation(bool enabled);
+
+struct Op;
+
+/// Is told of every op that its thread calls while it lives.
+class Observer {
+ public:
+  Observer();
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer();
+
+  virtual void observe(const Op& op) = 0;
+
+ private:
+  Observer* outer_;
+};
+
+}  // namespace detail
+}  // namespace keen

@@ -1,0 +1,139 @@
+#pragma once
+
+// An op is one struct. Its data members are its attributes, and it has:
+//
+//   kName                     stable, since graphs store it
+//   KEEN_ATTRIBUTES(...)      if it has data members
+//   infer(Inputs, Spec&)      the shape function, for every device; std::span<Spec> for kResults >
+//   1 derive(Backward&)         the derivative, in public ops; without one, results are constants
+//   kSaves                    what derive() reads
+//   kTraits, kResults, kWrites    where the defaults of Op do not fit
+//
+// op_of<Struct>() is the descriptor that the dispatcher, the tape and graphs work with.
+
+#include <keen/device/backend.h>
+#include <keen/dispatch/attributes.h>
+
+#include <array>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace keen::detail {
+
+class Backward;
+struct Call;
+
+inline constexpr size_t kMaxResults = 4;
+
+/// What a shape function says of a result. It starts with the first input's dtype and the inputs'
+/// device.
+struct Spec {
+  Dtype dtype;
+  Device device;
+  uint8_t flags;  ///< kRelaid and kLiteral.
+  Shape sizes;
+  Shape strides;  ///< Left empty, row-major ones.
+  Dim offset;     ///< Of a view, in elements from its input's first.
+};
+
+enum Trait : uint8_t {
+  /// Element i of the result depends only on element i of each input, so they may share memory.
+  kElementwise = 1 << 0,
+  /// The result is the first input's memory under other sizes and strides. There is no kernel.
+  kView = 1 << 1,
+  /// A view that autograd does not follow.
+  kDetaches = 1 << 2,
+  /// The first input is a generator's state.
+  kRandom = 1 << 3,
+  /// The inputs may be on different devices.
+  kCrossesDevices = 1 << 4,
+};
+
+/// For the gradient of each input, the values that it needs: `{kInput1, kInput0}` for a product.
+using Saves = std::array<uint8_t, 4>;
+enum Saved : uint8_t { kInput0 = 1, kInput1 = 2, kInput2 = 4, kResult0 = 16, kResult1 = 32 };
+
+struct Op {
+  const char* name = nullptr;
+  uint8_t traits = 0;
+  uint8_t result_count = 1;
+  /// One bit for each input that the kernel updates.
+  uint8_t writes = 0;
+  Saves saves = {};
+  uint32_t attribute_bytes = 0;
+  void (*infer)(const Op& op, const void* attributes, Inputs inputs, Spec* results) = nullptr;
+  void (*derive)(const void* attributes, Backward& backward) = nullptr;
+  void (*visit)(void* attributes, AttributeVisitor& visitor) = nullptr;
+  /// Runs the commonest calls with no shape function, and returns false for the rest.
+  bool (*shortcut)(Call& call) = nullptr;
+  /// By device and by the dtype of the first input, or of the first result if there is no input.
+  Kernel kernels[kDeviceTypeCount][kDtypeCount] = {};
+
+  bool is(Trait trait) const { return (traits & trait) != 0; }
+};
+
+template <class Def>
+constexpr Op describe() {
+  static_assert(std::is_trivially_copyable_v<Def>, "the tape and graphs copy attributes as bytes");
+  Op op;
+  op.name = Def::kName;
+  if constexpr (requires { Def::kTraits; }) op.traits = Def::kTraits;
+  if constexpr (requires { Def::kResults; }) op.result_count = Def::kResults;
+  if constexpr (requires { Def::kWrites; }) op.writes = Def::kWrites;
+  if constexpr (requires { Def::kSaves; }) op.saves = Def::kSaves;
+  if constexpr (!std::is_empty_v<Def>) {
+    op.attribute_bytes = sizeof(Def);
+    op.visit = [](void* attributes, AttributeVisitor& visitor) {
+      static_cast<Def*>(attributes)->visit(visitor);
+    };
+  }
+  if constexpr (requires { &Def::infer; }) {
+    op.infer = [](const Op& self, const void* attributes, Inputs inputs, Spec* results) {
+      const Def& def = *static_cast<const Def*>(attributes);
+      if constexpr (requires { def.infer(inputs, *results); }) {
+        def.infer(inputs, *results);
+      } else {
+        def.infer(inputs, std::span(results, self.result_count));
+      }
+    };
+  }
+  if constexpr (requires { &Def::derive; }) {
+    op.derive = [](const void* attributes, Backward& backward) {
+      static_cast<const Def*>(attributes)->derive(backward);
+    };
+  }
+  return op;
+}
+
+/// A family of ops may specialise this, to have a descriptor that extends Op.
+template <class Def>
+struct Descriptor {
+  static inline constinit Op value = describe<Def>();
+};
+
+bool register_op(const Op& op);
+
+/// Every op that the library and the program use, in the order of their names.
+std::vector<const Op*> registered_ops();
+
+template <class Def>
+inline const bool kRegistered = register_op(Descriptor<Def>::value);
+
+/// Naming an op anywhere registers it at start-up, so there is no list to keep in step.
+template <class Def>
+auto& op_of() {
+  static_cast<void>(&kRegistered<Def>);
+  return Descriptor<Def>::value;
+}
+
+template <class Def>
+const Def& attributes_of(const Launch& launch) {
+  return *static_cast<const Def*>(launch.attributes);
+}
+
+/// Gives `op` a kernel for every dtype that its shape function lets through.
+bool register_kernel(Op& op, DeviceType device, Kernel kernel);
+
+}  // namespace keen::detail

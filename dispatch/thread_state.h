@@ -1,0 +1,39 @@
+#pragma once
+
+// This header names a thread_local, which cling cannot link: no public header may include it.
+
+#include <keen/core/header.h>
+
+#include <utility>
+
+namespace keen::detail {
+
+struct ThreadState {
+  /// The interceptors that a tensor may ask for. Without kTapeKey, gradients are off.
+  uint8_t enabled = kTapeKey | kTracerKey;
+  /// The interceptors that see every call.
+  uint8_t forced = 0;
+  /// Whether a temporary may give its buffer to a result.
+  bool donation = true;
+  /// The number of the last tape node made on this thread.
+  uint64_t sequence = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState thread_state;
+
+/// Gives a variable another value until the end of the scope.
+template <class T>
+class ScopedValue {
+ public:
+  ScopedValue(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), saved_(std::exchange(variable, value)) {}
+  ScopedValue(const ScopedValue&) = delete;
+  ScopedValue& operator=(const ScopedValue&) = delete;
+  ~ScopedValue() { variable_ = saved_; }
+
+ private:
+  T& variable_;
+  T saved_;
+};
+
+}  // namespace keen::detail

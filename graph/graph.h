@@ -1,0 +1,94 @@
+#pragma once
+
+#include <keen/core/tensor.h>
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace keen {
+
+namespace detail {
+struct Program;
+}
+
+/// The ops of a traced function, with copies of the tensors that it captured. Copies of a Graph
+/// share it, and any number of threads may run it at once.
+class Graph {
+ public:
+  explicit Graph(std::shared_ptr<const detail::Program> program) : program_(std::move(program)) {}
+
+  /// Replays the ops. Each input must be like its example, but for the sizes that are dynamic. The
+  /// results have no history.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
+
+  /// One line for each op, for people to read.
+  friend std::string to_string(const Graph& graph);
+
+ private:
+  const detail::Program& program() const;
+
+  std::shared_ptr<const detail::Program> program_;
+};
+
+std::ostream& operator<<(std::ostream& out, const Graph& graph);
+
+/// A size of an input that may differ from run to run. Those with one name are equal.
+struct DynamicSize {
+  int64_t input = 0;
+  int64_t dim = 0;
+  std::string name = {};
+  int64_t min = 1;
+  int64_t max = INT32_MAX;
+};
+
+struct TraceOptions {
+  std::vector<DynamicSize> dynamic = {};
+};
+
+namespace detail {
+
+using TracedFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+
+/// `arity` is the number of tensors that the function takes, or -1 for any.
+Graph trace(const TracedFunction& function, int arity, const std::vector<Tensor>& examples,
+            const TraceOptions& options);
+
+inline std::vector<Tensor> as_list(Tensor result) { return {std::move(result)}; }
+inline std::vector<Tensor> as_list(std::vector<Tensor> results) { return results; }
+
+/// Finds how many tensors `function` takes, by trying one more each time.
+template <class Function, size_t... kIndex>
+Graph trace_spread(Function& function, const std::vector<Tensor>& examples,
+                   const TraceOptions& options, std::index_sequence<kIndex...> /*indices*/) {
+  constexpr size_t kArity = sizeof...(kIndex);
+  static_assert(kArity <= 16, "a traced function takes tensors, or one vector of them");
+  if constexpr (requires { function(examples[kIndex]...); }) {
+    const auto spread = [&]([[maybe_unused]] const std::vector<Tensor>& inputs) {
+      return as_list(function(inputs[kIndex]...));
+    };
+    return trace(spread, kArity, examples, options);
+  } else if constexpr (kArity == 1 && requires { function(examples); }) {
+    const auto whole = [&](const std::vector<Tensor>& inputs) { return as_list(function(inputs)); };
+    return trace(whole, -1, examples, options);
+  } else {
+    return trace_spread(function, examples, options, std::make_index_sequence<kArity + 1>());
+  }
+}
+
+}  // namespace detail
+
+/// Records the ops that `function` calls on tensors like `examples`, without running them. It takes
+/// tensors or a vector of them, and returns a tensor or a vector. It may use grad(), but may not
+/// read a value, call backward() or write to an input or to a tensor that it captured: those throw.
+template <class Function>
+Graph trace(Function&& function, const std::vector<Tensor>& examples,
+            const TraceOptions& options = {}) {
+  return detail::trace_spread(function, examples, options, std::index_sequence<>());
+}
+
+}  // namespace keen

@@ -1,0 +1,89 @@
+#pragma once
+
+// The machinery behind KEEN_MODULE.
+
+#include <keen/core/error.h>
+#include <keen/core/names.h>
+#include <keen/nn/parameter.h>
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+namespace keen::nn {
+class Module;
+}
+
+namespace keen::detail {
+
+/// Is shown a module's own members, under names such as "fc" and "blocks.3".
+class MemberVisitor {
+ public:
+  virtual void visit(const std::string& name, nn::Module& module) = 0;
+  virtual void visit(const std::string& name, nn::Parameter& parameter) = 0;
+  virtual void visit(const std::string& name, nn::Buffer& buffer) = 0;
+
+  template <class... Members>
+  void visit_all([[maybe_unused]] std::string_view names, Members&... members) {
+    (visit_member(std::string(take_name(names)), members), ...);
+  }
+
+ protected:
+  ~MemberVisitor() = default;
+
+ private:
+  template <class Member>
+  void visit_member(const std::string& name, Member& member) {
+    static_assert(
+        !std::same_as<Member, Tensor>,
+        "KEEN_MODULE does not take a bare Tensor: make it an nn::Parameter or an nn::Buffer");
+    visit(name, member);
+  }
+  template <class Member>
+  void visit_member(const std::string& name, std::optional<Member>& member) {
+    if (member) visit_member(name, *member);
+  }
+  template <class Member>
+  void visit_member(const std::string& name, std::vector<Member>& members) {
+    for (size_t i = 0; i < members.size(); ++i)
+      visit_member(name + "." + std::to_string(i), members[i]);
+  }
+};
+
+[[noreturn]] void throw_missing_macro(const std::type_info& derived, const std::type_info& base);
+
+/// Throws if `module` is of a derived class that has not repeated KEEN_MODULE.
+template <class Self>
+void check_macro(const Self& module) {
+  if (typeid(module) != typeid(Self)) throw_missing_macro(typeid(module), typeid(Self));
+}
+
+/// Puts the name that `module` has for the member that threw before the error's path.
+void add_to_path(Error& error, const nn::Module& module);
+
+template <class Self, class... Args>
+decltype(auto) call_forward(Self& module, Args&&... arguments) {
+  check_macro(module);
+  try {
+    return module.forward(std::forward<Args>(arguments)...);
+  } catch (Error& error) {
+    add_to_path(error, module);
+    throw;
+  }
+}
+
+/// While one lives, its thread may copy modules.
+class CloneScope {
+ public:
+  CloneScope();
+  CloneScope(const CloneScope&) = delete;
+  CloneScope& operator=(const CloneScope&) = delete;
+  ~CloneScope();
+};
+
+/// Gives every parameter and buffer memory of its own. Those that were one stay one.
+void unshare_tensors(nn::Module& module);
+
+}  // namespace keen::detail

@@ -1,0 +1,183 @@
+#include <keen/nn/module.h>
+
+#include <cxxabi.h>
+#include <keen/core/fail.h>
+#include <keen/core/storage.h>
+#include <keen/dispatch/modes.h>
+
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+namespace keen {
+namespace detail {
+namespace {
+
+constinit thread_local int clone_depth = 0;
+
+std::string name_of(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), &std::free);
+  return name != nullptr ? name.get() : type.name();
+}
+
+/// Goes through a module and all within it, with each member's whole path. As in PyTorch, a
+/// module's own tensors come before those of its modules.
+struct Traversal final : private MemberVisitor {
+  template <class Member>
+  using Callback = std::function<void(const std::string& path, Member& member)>;
+  Callback<nn::Module> on_module;
+  Callback<Tensor> on_parameter;
+  Callback<Tensor> on_buffer;
+
+  void run(const nn::Module& module, const std::string& prefix = "") {
+    prefix_ = prefix;
+    const_cast<nn::Module&>(module).visit_members(*this);
+    for (const auto& [path, member] : std::exchange(modules_, {})) {
+      if (on_module) on_module(path, *member);
+      run(*member, path + ".");
+    }
+  }
+
+ private:
+  void visit(const std::string& name, nn::Module& module) override {
+    modules_.emplace_back(prefix_ + name, &module);
+  }
+  void visit(const std::string& name, nn::Parameter& parameter) override {
+    if (on_parameter && parameter.defined()) on_parameter(prefix_ + name, parameter);
+  }
+  void visit(const std::string& name, nn::Buffer& buffer) override {
+    if (on_buffer && buffer.defined()) on_buffer(prefix_ + name, buffer);
+  }
+
+  std::string prefix_;
+  std::vector<std::pair<std::string, nn::Module*>> modules_;
+};
+
+std::vector<nn::NamedTensor> collect(const nn::Module& module,
+                                     Traversal::Callback<Tensor> Traversal::* kind) {
+  std::vector<nn::NamedTensor> found;
+  std::set<const Header*> seen;
+  Traversal traversal;
+  traversal.*kind = [&](const std::string& path, const Tensor& tensor) {
+    if (seen.insert(&header_of(tensor)).second) found.push_back({path, tensor});
+  };
+  traversal.run(module);
+  return found;
+}
+
+std::vector<Tensor> without_names(const std::vector<nn::NamedTensor>& named) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(named.size());
+  for (const nn::NamedTensor& entry : named) tensors.push_back(entry.value);
+  return tensors;
+}
+
+void check_cloning() {
+  if (clone_depth > 0) return;
+  fail(ErrorKind::kValue, "Module",
+       "a copy of a module would share its weights; move it, pass it by reference or use "
+       "nn::clone()");
+}
+
+}  // namespace
+
+void throw_missing_macro(const std::type_info& derived, const std::type_info& base) {
+  fail(ErrorKind::kValue, "KEEN_MODULE",
+       "{} derives from {} and must list its members, the inherited ones too, in a KEEN_MODULE of "
+       "its "
+       "own",
+       name_of(derived), name_of(base));
+}
+
+void add_to_path(Error& error, const nn::Module& module) {
+  ErrorContext context = context_of(error);
+  const void* inner = std::exchange(context.module, &module);
+  Traversal traversal;
+  traversal.on_module = [&](const std::string& path, const nn::Module& member) {
+    if (&member != inner) return;
+    context.module_path = context.module_path.empty() ? path : path + "." + context.module_path;
+  };
+  try {
+    if (inner != nullptr) traversal.run(module);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+  }
+  set_context(error, std::move(context));
+}
+
+CloneScope::CloneScope() { ++clone_depth; }
+CloneScope::~CloneScope() { --clone_depth; }
+
+void unshare_tensors(nn::Module& module) {
+  std::map<const Header*, Tensor> copies;
+  Traversal traversal;
+  traversal.on_parameter = traversal.on_buffer = [&](const std::string& /*path*/, Tensor& tensor) {
+    Tensor& copy = copies[&header_of(tensor)];
+    if (!copy.defined()) copy = tensor.detach().clone().requires_grad_(tensor.requires_grad());
+    tensor = copy;
+  };
+  traversal.run(module);
+}
+
+}  // namespace detail
+
+namespace nn {
+
+Module::Module(const Module& other) : training_(other.training_) { detail::check_cloning(); }
+
+Module& Module::operator=(const Module& other) {
+  if (this != &other) detail::check_cloning();
+  training_ = other.training_;
+  return *this;
+}
+
+void Module::visit_members(detail::MemberVisitor& /*visitor*/) { detail::check_macro(*this); }
+
+std::vector<NamedTensor> Module::named_parameters() const {
+  return detail::collect(*this, &detail::Traversal::on_parameter);
+}
+
+std::vector<NamedTensor> Module::named_buffers() const {
+  return detail::collect(*this, &detail::Traversal::on_buffer);
+}
+
+std::vector<Tensor> Module::parameters() const { return detail::without_names(named_parameters()); }
+std::vector<Tensor> Module::buffers() const { return detail::without_names(named_buffers()); }
+
+void Module::to(const TensorOptions& options) {
+  if (options.dtype && !is_floating_point(*options.dtype)) {
+    detail::fail(ErrorKind::kDtype, "to", "a module's dtype must be floating-point, not {}",
+                 *options.dtype);
+  }
+  const NoGradGuard no_grad;
+  std::vector<std::pair<Tensor, Tensor>> changes;
+  const auto plan = [&](const Tensor& tensor) {
+    Tensor moved = tensor.to({.dtype = tensor.is_floating_point() ? options.dtype : std::nullopt,
+                              .device = options.device});
+    if (!moved.is_same(tensor)) changes.emplace_back(tensor, std::move(moved));
+  };
+  for (const Tensor& parameter : parameters()) {
+    plan(parameter);
+    if (parameter.grad().defined()) plan(parameter.grad());
+  }
+  for (const Tensor& buffer : buffers()) plan(buffer);
+  for (const auto& [tensor, moved] : changes) detail::replace_data(tensor, moved);
+}
+
+void Module::zero_grad() const {
+  for (const Tensor& parameter : parameters()) parameter.mutable_grad() = Tensor();
+}
+
+void Module::train(bool training) {
+  training_ = training;
+  detail::Traversal traversal;
+  traversal.on_module = [&](const std::string& /*path*/, Module& module) {
+    module.training_ = training;
+  };
+  traversal.run(*this);
+}
+
+}  // namespace nn
+}  // namespace keen

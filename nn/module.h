@@ -1,0 +1,82 @@
+#pragma once
+
+#include <keen/nn/members.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace keen::nn {
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;
+};
+
+/// The base of every layer and model. A module is a plain struct with a forward() method, which
+/// lists its members in KEEN_MODULE.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) = default;
+  Module& operator=(Module&&) = default;
+  /// Copying throws, since the copy would silently share the weights: see clone().
+  Module(const Module& other);
+  Module& operator=(const Module& other);
+  virtual ~Module() = default;
+
+  // These include the members' members, and give a tensor with several names once.
+  std::vector<Tensor> parameters() const;
+  std::vector<NamedTensor> named_parameters() const;
+  std::vector<Tensor> buffers() const;
+  std::vector<NamedTensor> named_buffers() const;
+
+  /// Moves every tensor, and converts those that are floating-point. Each parameter stays the same
+  /// Tensor, so optimisers and ties keep working. If it throws, nothing has changed.
+  void to(const TensorOptions& options);
+  void to(Device device) { to({.device = device}); }
+  void to(Dtype dtype) { to({.dtype = dtype}); }
+  void to(Device device, Dtype dtype) { to({.dtype = dtype, .device = device}); }
+
+  /// Makes every parameter's gradient undefined.
+  void zero_grad() const;
+
+  /// Sets the mode of this module and of all within it.
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+  /// KEEN_MODULE overrides this.
+  virtual void visit_members(detail::MemberVisitor& visitor);
+
+ private:
+  bool training_ = true;
+};
+
+/// A copy with weights of its own, and no gradients. Weights that were tied are tied in the copy.
+template <std::derived_from<Module> M>
+M clone(const M& module) {
+  const detail::CloneScope scope;
+  M copy(module);
+  detail::unshare_tensors(copy);
+  return copy;
+}
+
+}  // namespace keen::nn
+
+/// Lists a module's members: modules, parameters, buffers, and vectors and optionals of them. Their
+/// names are the keys of its state. It also defines operator(), which calls forward(). A derived
+/// module repeats it, with the inherited members too.
+#define KEEN_MODULE(...)                                                              \
+  void visit_members(::keen::detail::MemberVisitor& keen_visitor) override {          \
+    ::keen::detail::check_macro(*this);                                               \
+    keen_visitor.visit_all(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);                  \
+  }                                                                                   \
+  template <class... KeenArgs>                                                        \
+  decltype(auto) operator()(KeenArgs&&... arguments) {                                \
+    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...); \
+  }                                                                                   \
+  template <class... KeenArgs>                                                        \
+  decltype(auto) operator()(KeenArgs&&... arguments) const {                          \
+    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...); \
+  }

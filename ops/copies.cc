@@ -1,0 +1,105 @@
+#include <keen/ops/copies.h>
+
+#include <keen/ops/cpu/copy.h>
+#include <keen/ops/primitives/copies.h>
+#include <keen/ops/primitives/elementwise_family.h>
+
+namespace keen {
+namespace {
+
+void check_list(const char* op, const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) detail::fail(ErrorKind::kValue, op, "expected at least one tensor");
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].defined()) detail::fail(ErrorKind::kValue, op, "tensor {} is undefined", i);
+  }
+}
+
+}  // namespace
+
+Tensor Tensor::clone() const {
+  return detail::call(detail::CloneOp{dtype(), device(), /*row_major=*/false}, *this);
+}
+
+Tensor Tensor::to(Device device, Dtype dtype) const {
+  if (device == this->device() && dtype == this->dtype()) return *this;
+  return detail::as_op("to", [&] {
+    return detail::call(detail::CloneOp{dtype, device, /*row_major=*/false}, *this);
+  });
+}
+
+Tensor Tensor::to(Dtype dtype) const { return to(device(), dtype); }
+Tensor Tensor::to(Device device) const { return to(device, dtype()); }
+
+Tensor Tensor::to(const TensorOptions& options) const {
+  if (options.requires_grad) {
+    detail::fail(ErrorKind::kValue, "to", "cannot set requires_grad; call requires_grad_()");
+  }
+  return to(options.device.value_or(device()), options.dtype.value_or(dtype()));
+}
+
+const Tensor& Tensor::copy_(const Tensor& source) const {
+  const detail::CopyOp op;
+  const std::array inputs{this, &source};
+  Tensor result;
+  detail::dispatch(detail::op_of<detail::CopyOp>(), &op, detail::Inputs(inputs), &result,
+                   /*in_place=*/true);
+  return *this;
+}
+
+const Tensor& Tensor::fill_(const Operand& value) const {
+  detail::as_op("fill", [&] {
+    if (value.tensor() != nullptr) detail::check_rank("fill", "value", *value.tensor(), 0);
+    Tensor(*this) = value;
+  });
+  return *this;
+}
+
+// NOLINTNEXTLINE(misc-unconventional-assign-operator): it is copy_() under another name.
+const Tensor& Tensor::operator=(const Operand& value) && {
+  if (value.tensor() != nullptr) return copy_(*value.tensor());
+  return copy_(detail::make_literal(value.number(), dtype()));
+}
+
+Scalar Tensor::item() const {
+  const void* data = detail::host_data("item", *this);
+  if (numel() != 1) {
+    detail::fail(ErrorKind::kShape, "item", "expected one element, but the shape is {}", sizes());
+  }
+  return detail::with_type(dtype(),
+                           [&]<class T>(T) { return Scalar(*static_cast<const T*>(data)); });
+}
+
+void detail::read_elements(const Tensor& tensor, Dtype dtype, void* out) {
+  host_data("to_vector", tensor);
+  copy_elements(sizes_of(tensor), {out, dtype, row_major_strides(sizes_of(tensor))}, tensor);
+}
+
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  check_list("cat", tensors);
+  const detail::CatOp op{
+      static_cast<int64_t>(detail::dimension_index("cat", detail::header_of(tensors[0]), dim))};
+  const detail::Scratch<const Tensor*> inputs(std::ssize(tensors));
+  for (int64_t i = 0; i < std::ssize(tensors); ++i) inputs[i] = &tensors[i];
+  Tensor result;
+  detail::dispatch(detail::op_of<detail::CatOp>(), &op,
+                   detail::Inputs({inputs.data(), tensors.size()}), &result);
+  return result;
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
+  check_list("stack", tensors);
+  return detail::as_op("stack", [&] {
+    std::vector<Tensor> slices;
+    slices.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) {
+      if (!detail::same(detail::sizes_of(tensor), detail::sizes_of(tensors[0]))) {
+        detail::fail(ErrorKind::kShape, "stack", "tensor {} has the shape {} and tensor 0 has {}",
+                     slices.size(), tensor.sym_sizes(), tensors[0].sym_sizes());
+      }
+      slices.push_back(tensor.unsqueeze(dim));
+    }
+    return cat(slices, dim);
+  });
+}
+
+}  // namespace keen

@@ -1,0 +1,150 @@
+#include <keen/ops/cpu/copy.h>
+
+#include <keen/device/parallel.h>
+#include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/transpose.h>
+#include <keen/ops/cpu/walk.h>
+#include <keen/ops/primitives/copies.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace keen::detail {
+namespace {
+
+/// The compiler vectorises the two dense cases.
+template <class To, class From>
+void convert(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count) {
+  auto* out = static_cast<To*>(to);
+  const auto* in = static_cast<const From*>(from);
+  if (to_step == 1 && from_step == 1) {
+    if constexpr (std::is_same_v<To, From>) {
+      std::memmove(out, in, count * sizeof(To));
+    } else {
+      for (int64_t i = 0; i < count; ++i) out[i] = convert_value<To>(in[i]);
+    }
+  } else if (to_step == 1 && from_step == 0) {
+    std::fill_n(out, count, convert_value<To>(*in));
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i * to_step] = convert_value<To>(in[i * from_step]);
+  }
+}
+
+/// Copies where the destination is dense along dimension 0 of the walk and the source along
+/// `across`.
+template <class T>
+void copy_transposed(Walk walk, size_t across, T* to, const T* from) {
+  constexpr int64_t kTile = 64;
+  const int64_t rows = walk.size(across);
+  const int64_t columns = walk.size(0);
+  const int64_t to_stride = walk.strides(across)[0];
+  const int64_t from_stride = walk.strides(0)[1];
+  const int64_t bands = divide_up(rows, kTile);
+  walk.skip(0);
+  walk.skip(across);
+  const auto copy_band = [&](int64_t band, const Walk::PerArray& offsets) {
+    const int64_t r = band * kTile;
+    for (int64_t c = 0; c < columns; c += kTile) {
+      transpose_block(std::min(kTile, rows - r), std::min(kTile, columns - c),
+                      from + offsets[1] + c * from_stride + r, from_stride,
+                      to + offsets[0] + r * to_stride + c, to_stride);
+    }
+  };
+  const int64_t grain = grain_for(std::min(kTile, rows) * columns);
+  parallel_for(walk.count() * bands, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      walk.for_each_run(
+          task / bands, task / bands + 1,
+          [&](const Walk::PerArray& offsets, int64_t) { copy_band(task % bands, offsets); });
+    }
+  });
+}
+
+void copy_kernel(const Launch& launch) {
+  copy_elements(launch.results[0], launch.inputs[launch.inputs.size() - 1]);
+}
+
+void cat_kernel(const Launch& launch) {
+  const int64_t dim = attributes_of<CatOp>(launch).dim;
+  const Tensor& result = launch.results[0];
+  if (result.numel() == 0) return;
+  Strided part{elements<char>(result), result.dtype(), strides_of(result)};
+  for (size_t i = 0; i < launch.inputs.size(); ++i) {
+    const Tensor& input = launch.inputs[i];
+    copy_elements(sizes_of(input), part, input);
+    part.data = static_cast<char*>(part.data) +
+                size_of(input, dim) * stride_of(result, dim) * result.element_size();
+  }
+}
+
+[[maybe_unused]] const bool kKernels = register_cpu_kernel<CloneOp>(&copy_kernel) &&
+                                       register_cpu_kernel<CopyOp>(&copy_kernel) &&
+                                       register_cpu_kernel<CatOp>(&cat_kernel);
+
+}  // namespace
+
+Converter converter(Dtype to, Dtype from) {
+  return with_type(to, [from]<class To>(To) {
+    return with_type(from, []<class From>(From) -> Converter { return &convert<To, From>; });
+  });
+}
+
+void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& source) {
+  const std::array strides{destination.strides,
+                           broadcast_strides(sizes_of(source), strides_of(source), sizes)};
+  const Walk walk(sizes, strides);
+  if (walk.count() == 0) return;
+  const Walk::PerArray& steps = walk.strides(0);
+  if (destination.dtype == source.dtype() && steps[0] == 1 && steps[1] > 1) {
+    for (size_t across = 1; across < walk.rank(); ++across) {
+      if (walk.strides(across)[1] != 1) continue;
+      return with_type(source.dtype(), [&]<class T>(T) {
+        copy_transposed(walk, across, static_cast<T*>(destination.data), elements<T>(source));
+      });
+    }
+  }
+  const Converter run = converter(destination.dtype, source.dtype());
+  char* to = static_cast<char*>(destination.data);
+  const char* from = elements<char>(source);
+  const size_t to_size = element_size(destination.dtype);
+  const size_t from_size = element_size(source.dtype());
+  walk.for_each_run_in_parallel([&](const Walk::PerArray& offsets, int64_t count) {
+    run(to + offsets[0] * to_size, steps[0], from + offsets[1] * from_size, steps[1], count);
+  });
+}
+
+void copy_elements(const Tensor& destination, const Tensor& source) {
+  copy_elements(sizes_of(destination),
+                {elements<char>(destination), destination.dtype(), strides_of(destination)},
+                source);
+}
+
+void fill_zeros(const Tensor& dense) {
+  char* data = elements<char>(dense);
+  parallel_for(dense.numel() * dense.element_size(), 16 * kGrain,
+               [&](int64_t begin, int64_t end) { std::memset(data + begin, 0, end - begin); });
+}
+
+Arranged::Arranged(const Tensor& tensor) : original_(tensor) {
+  if (tensor.is_contiguous()) return;
+  copy_ = allocate_tensor(sizes_of(tensor), tensor.dtype());
+  copy_elements(copy_, tensor);
+}
+
+Arranged::Arranged(const Tensor& tensor, const Ints& order) : original_(tensor) {
+  const DimSpan sizes = sizes_of(tensor);
+  const Shape strides = strides_in_order(sizes, order);
+  bool fits = true;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    fits = fits && (same(sizes[i], 1) || same(strides[i], strides_of(tensor)[i]));
+  }
+  if (fits) return;
+  copy_ = allocate_tensor(sizes, strides, tensor.dtype(), kCPU);
+  copy_elements(copy_, tensor);
+}
+
+void Arranged::write_back() const {
+  if (copy_.defined()) copy_elements(original_, copy_);
+}
+
+}  // namespace keen::detail

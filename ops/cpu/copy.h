@@ -1,0 +1,48 @@
+#pragma once
+
+// Copying and converting on the CPU, for other kernels too. Nothing here is dispatched.
+
+#include <keen/core/tensor.h>
+
+namespace keen::detail {
+
+/// Converts `count` elements. Steps are in elements, and that of the source may be 0.
+using Converter = void (*)(void* to, int64_t to_step, const void* from, int64_t from_step,
+                           int64_t count);
+
+Converter converter(Dtype to, Dtype from);
+
+/// Host memory of some shape.
+struct Strided {
+  void* data;
+  Dtype dtype;
+  Shape strides;
+};
+
+/// Writes `source`, broadcast to `sizes` and converted.
+void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& source);
+void copy_elements(const Tensor& destination, const Tensor& source);
+
+void fill_zeros(const Tensor& dense);
+
+/// A tensor whose memory has no gaps and nests the dimensions in a given order, outermost first:
+/// the one given if it is such, and else a copy.
+class Arranged {
+ public:
+  /// Row-major.
+  explicit Arranged(const Tensor& tensor);
+  Arranged(const Tensor& tensor, const Ints& order);
+
+  template <class T>
+  T* data() const {
+    return elements<T>(copy_.defined() ? copy_ : original_);
+  }
+  /// Makes what was written to data() reach the original.
+  void write_back() const;
+
+ private:
+  const Tensor& original_;
+  Tensor copy_;
+};
+
+}  // namespace keen::detail

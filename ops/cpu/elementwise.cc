@@ -1,0 +1,168 @@
+// Feeds the elementwise loops: straight from the dispatcher where nothing needs working out, and
+// through a Walk otherwise.
+
+#include <keen/core/geometry.h>
+#include <keen/device/parallel.h>
+#include <keen/dispatch/donation.h>
+#include <keen/dispatch/writes.h>
+#include <keen/ops/cpu/copy.h>
+#include <keen/ops/cpu/elementwise_loops.h>
+#include <keen/ops/cpu/walk.h>
+#include <keen/ops/primitives/elementwise.h>
+
+#include <algorithm>
+
+namespace keen::detail {
+namespace {
+
+/// One array of a Walk, as a loop needs it. One that is strided, or not of the loop's dtype, goes
+/// through a buffer a block at a time.
+struct Lane {
+  char* data;
+  int64_t element_bytes;
+  int64_t step;
+  Converter convert;
+
+  char* at(int64_t offset, int64_t i) const { return data + (offset + i * step) * element_bytes; }
+};
+
+void elementwise_kernel(const Launch& launch) {
+  const auto& op = static_cast<const ElementwiseOp&>(launch.op);
+  const Tensor& result = launch.results[0];
+  const Dtype compute = info(operand_dtype(op, launch.inputs)).compute;
+  const Loop loop = op.loops[static_cast<size_t>(compute)];
+
+  std::array<Shape, kMaxOperands + 1> strides;
+  strides[0] = strides_of(result);
+  for (size_t i = 0; i < op.arity; ++i) {
+    const Tensor& input = launch.inputs[i];
+    strides[i + 1] = broadcast_strides(sizes_of(input), strides_of(input), sizes_of(result));
+  }
+  const Walk walk(sizes_of(result), std::span(strides).first(op.arity + 1));
+
+  std::array<Lane, kMaxOperands + 1> lanes{};
+  unsigned repeated = 0;
+  bool buffered = false;
+  for (size_t i = 0; i <= op.arity; ++i) {
+    const Tensor& tensor = i == 0 ? result : launch.inputs[i - 1];
+    const int64_t step = walk.strides(0)[i];
+    lanes[i] = {elements<char>(tensor), tensor.element_size(), step, nullptr};
+    if (i > 0 && step == 0) repeated |= 1U << (i - 1);
+    if (tensor.dtype() == compute && step <= 1) continue;
+    lanes[i].convert =
+        i == 0 ? converter(tensor.dtype(), compute) : converter(compute, tensor.dtype());
+    buffered = true;
+  }
+
+  walk.for_each_run_in_parallel([&](const Walk::PerArray& offsets, int64_t count) {
+    constexpr int64_t kBlock = 512;
+    alignas(64) std::byte buffers[kMaxOperands + 1][kBlock * sizeof(double)];
+    const int64_t block = buffered ? kBlock : count;
+    for (int64_t done = 0; done < count; done += block) {
+      const int64_t length = std::min(block, count - done);
+      const void* operands[kMaxOperands];
+      for (size_t i = 1; i <= op.arity; ++i) {
+        const Lane& lane = lanes[i];
+        operands[i - 1] = lane.at(offsets[i], done);
+        if (lane.convert == nullptr) continue;
+        lane.convert(buffers[i], 1, operands[i - 1], lane.step, lane.step == 0 ? 1 : length);
+        operands[i - 1] = buffers[i];
+      }
+      void* out = lanes[0].at(offsets[0], done);
+      loop(lanes[0].convert != nullptr ? buffers[0] : out, operands, repeated, length);
+      if (lanes[0].convert != nullptr) lanes[0].convert(out, lanes[0].step, buffers[0], 1, length);
+    }
+  });
+}
+
+[[gnu::noinline]] void run_in_parallel(Loop loop, const Header& result, const void* const* operands,
+                                       size_t arity, unsigned repeated) {
+  parallel_for(word(result.numel), kGrain, [&](int64_t begin, int64_t end) {
+    const size_t skip = begin * element_size(result.dtype);
+    const void* parts[kMaxOperands];
+    for (size_t i = 0; i < arity; ++i) {
+      parts[i] = static_cast<const char*>(operands[i]) + ((repeated >> i & 1) != 0 ? 0 : skip);
+    }
+    loop(static_cast<char*>(result.data) + skip, parts, repeated, end - begin);
+  });
+}
+
+inline Tensor allocate_like(const Header& model, uint8_t flags) {
+  const size_t bytes = word(model.numel) * element_size(model.dtype);
+  if (bytes > kLargestInlinePayload) {
+    Tensor result = allocate_tensor(model.sizes(), model.strides(), model.dtype, kCPU);
+    header_of(result).flags |= flags;
+    return result;
+  }
+  Header* header = new_header(model.dtype, kCPU, model.rank, model.numel, bytes, kRowMajor | flags);
+  copy_dims(model, *header);
+  return adopt(header);
+}
+
+/// The hot path: row-major CPU tensors of one dtype, each of the result's shape or 0-d.
+template <size_t kArity>
+bool shortcut(Call& call) {
+  const Header* headers[kArity];
+  const Header* model = nullptr;
+  for (size_t i = 0; i < kArity; ++i) {
+    headers[i] = header_or_null(call.inputs[i]);
+    if (i == 0 || model->rank == 0) model = headers[i];
+  }
+  const Loop loop =
+      static_cast<const ElementwiseOp&>(call.op).loops[static_cast<size_t>(model->dtype)];
+  if (loop == nullptr) return false;
+
+  const void* operands[kArity];
+  unsigned repeated = 0;
+  uint8_t flags = 0;
+  for (size_t i = 0; i < kArity; ++i) {
+    const Header& header = *headers[i];
+    if (header.dtype != model->dtype || !header.device.is_cpu() || !header.has(kRowMajor)) {
+      return false;
+    }
+    if (&header != model && !same(header.sizes(), model->sizes())) {
+      if (header.rank != 0) return false;
+      repeated |= 1U << i;
+    } else {
+      flags |= header.flags & kRelaid;
+    }
+    operands[i] = header.data;
+  }
+
+  Tensor& result = call.results[0];
+  if (call.in_place) {
+    if ((repeated & 1) != 0) return false;
+    for (size_t i = 1; i < kArity; ++i) {
+      if (may_clobber(call.op, *headers[0], *headers[i])) return false;
+    }
+    begin_write(call.op, *headers[0]);
+    result = call.inputs[0];
+  } else {
+    for (size_t i = 0; (call.donors & ~repeated) >> i != 0 && !result.defined(); ++i) {
+      if ((repeated >> i & 1) == 0 && can_donate(call, i)) result = take_donor(call, i, flags);
+    }
+    if (!result.defined()) result = allocate_like(*model, flags);
+  }
+
+  const Header& out = *header_or_null(result);
+  if (word(out.numel) < 2 * kGrain) {
+    loop(out.data, operands, repeated, word(out.numel));
+  } else {
+    run_in_parallel(loop, out, operands, kArity, repeated);
+  }
+  return true;
+}
+
+[[maybe_unused]] const bool kKernels = [] {
+  install_elementwise_loops();
+  for_each_elementwise_op([]<class Def>(Def) {
+    register_kernel(op_of<Def>(), kCPU, &elementwise_kernel);
+    if (Def::kRule != DtypeRule::kPredicate && Def::kRule != DtypeRule::kSelect) {
+      op_of<Def>().shortcut = &shortcut<Def::kArity>;
+    }
+  });
+  return true;
+}();
+
+}  // namespace
+}  // namespace keen::detail

@@ -1,0 +1,211 @@
+// A tile of the result, six rows by a few vectors, stays in registers while a panel of b streams
+// from the first-level cache and elements of a are broadcast. Only what the tile cannot read at
+// speed is packed, so a small product costs its arithmetic and little else.
+
+#include <keen/ops/cpu/gemm.h>
+
+#include <keen/core/pool.h>
+#include <keen/device/parallel.h>
+#include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/targets.h>
+#include <keen/ops/cpu/transpose.h>
+
+#include <algorithm>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "keen/ops/cpu/gemm.cc"
+#include <hwy/foreach_target.h>
+#include <keen/ops/cpu/pack.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace keen::detail::HWY_NAMESPACE {
+namespace {
+
+constexpr int kTileRows = 6;
+/// With the rows, as many totals as leave a register for each vector of b and one for a.
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kPanelBytes = 20 << 10;
+constexpr int64_t kBlockBytes = 320 << 10;
+
+/// `p.n` columns, at most kVectors vectors' worth, of kRows rows. All of b's vectors are readable.
+template <class T, int kRows, int kVectors>
+[[gnu::flatten, gnu::noinline]] void multiply_tile(const Product<T>& p) {
+  using V = Pack<T>;
+  V totals[kRows][kVectors];
+  const T* a = p.a.data;
+  const T* b = p.b.data;
+  const int64_t a_rows = p.a.row_stride;
+  const int64_t a_step = p.a.column_stride;
+  const int64_t b_step = p.b.row_stride;
+#pragma GCC unroll 2
+  for (int64_t left = p.k; left > 0; --left, a += a_step, b += b_step) {
+    V row[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) row[v] = V::load(b + v * V::kLanes);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      const V factor(a[r * a_rows]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) totals[r][v] = mul_add(factor, row[v], totals[r][v]);
+    }
+  }
+  const int64_t last = p.n - (kVectors - 1) * V::kLanes;
+  const T* addend = p.addend;
+  T* c = p.c;
+  const int64_t addend_stride = p.addend_stride;
+  const int64_t c_stride = p.c_stride;
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t count = v == kVectors - 1 ? last : V::kLanes;
+      V total = totals[r][v];
+      if (addend != nullptr)
+        total = total + V::load(addend + r * addend_stride + v * V::kLanes, count);
+      total.store(c + r * c_stride + v * V::kLanes, count);
+    }
+  }
+}
+
+/// All the rows of one panel, of at most kVectors vectors.
+template <class T, int kVectors>
+void multiply_panel(Product<T> p) {
+  if constexpr (kVectors > 1) {
+    if (p.n <= (kVectors - 1) * Pack<T>::kLanes) return multiply_panel<T, kVectors - 1>(p);
+  }
+  while (p.m > 0) {
+    // Eight rows are two tiles of four: a tile of two could not hide the latency of its additions.
+    const int64_t rows = p.m >= kTileRows && p.m != 8 ? kTileRows : p.m >= 4 ? 4 : p.m >= 2 ? 2 : 1;
+    if (rows == kTileRows) multiply_tile<T, kTileRows, kVectors>(p);
+    if (rows == 4) multiply_tile<T, 4, kVectors>(p);
+    if (rows == 2) multiply_tile<T, 2, kVectors>(p);
+    if (rows == 1) multiply_tile<T, 1, kVectors>(p);
+    p.m -= rows;
+    if (p.m == 0) return;
+    p.a = p.a.from(rows, 0);
+    p.c += rows * p.c_stride;
+    if (p.addend != nullptr) p.addend += rows * p.addend_stride;
+  }
+}
+
+/// Copies a matrix to rows that are `stride` apart, padded with zeros to a whole vector.
+template <class T>
+[[gnu::flatten]] Matrix<T> pack(int64_t rows, int64_t columns, Matrix<T> from, T* to,
+                                int64_t stride) {
+  using V = Pack<T>;
+  if (from.column_stride == 1) {
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; c += V::kLanes) {
+        V::load(from.data + r * from.row_stride + c, columns - c).store(to + r * stride + c);
+      }
+    }
+    return {to, stride, 1};
+  }
+  const int64_t ragged = columns % V::kLanes;
+  for (int64_t r = 0; ragged != 0 && r < rows; ++r) V(0).store(to + r * stride + columns - ragged);
+  if (from.row_stride == 1) {
+    transpose_block(rows, columns, from.data, from.column_stride, to, stride);
+  } else {
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; ++c) to[r * stride + c] = *from.from(r, c).data;
+    }
+  }
+  return {to, stride, 1};
+}
+
+/// A product whose a fits in the second-level cache, and one panel of whose b fits in the first.
+template <class T>
+void multiply_block(Product<T> block) {
+  constexpr int64_t kLanes = Pack<T>::kLanes;
+  constexpr int64_t kWidth = kTileVectors * kLanes;
+  // An odd number of cache lines between the rows spreads them over the cache's sets.
+  constexpr int64_t kLine = 64 / sizeof(T);
+  const int64_t a_stride = (divide_up(block.k, kLine) | 1) * kLine;
+  const auto is_far = [&](int64_t stride) {
+    return block.k * stride * int64_t{sizeof(T)} > kPanelBytes;
+  };
+  const bool packs_a = is_far(block.a.column_stride) && block.n > 2 * kWidth;
+  const Scratch<T> packed_a(packs_a ? block.m * a_stride : 0);
+  if (packs_a) block.a = pack(block.m, block.k, block.a, packed_a.data(), a_stride);
+
+  alignas(64) T packed_b[kPanelBytes / sizeof(T)];
+  const bool packs_b =
+      block.b.column_stride != 1 || (is_far(block.b.row_stride) && block.m > 2 * kTileRows);
+  for (int64_t column = 0; column < block.n; column += kWidth) {
+    Product<T> panel = block;
+    panel.n = std::min(kWidth, block.n - column);
+    panel.b = block.b.from(0, column);
+    panel.c += column;
+    if (panel.addend != nullptr) panel.addend += column;
+    if (packs_b || panel.n % kLanes != 0)
+      panel.b = pack(panel.k, panel.n, panel.b, packed_b, kWidth);
+    multiply_panel<T, kTileVectors>(panel);
+  }
+}
+
+template <class T>
+void multiply(const Product<T>& p) {
+  constexpr int64_t kMostDepth =
+      std::min<int64_t>(kPanelBytes / (kTileVectors * Pack<T>::kLanes * sizeof(T)), 320);
+  if (p.k <= kMostDepth && p.m * p.k * int64_t{sizeof(T)} <= kBlockBytes) return multiply_block(p);
+  const int64_t depth = divide_up(p.k, divide_up(p.k, kMostDepth));
+  const int64_t most_rows = kBlockBytes / (depth * int64_t{sizeof(T)});
+  const int64_t rows = divide_up(divide_up(p.m, divide_up(p.m, most_rows)), kTileRows) * kTileRows;
+  for (int64_t row = 0; row < p.m; row += rows) {
+    for (int64_t done = 0; done < p.k; done += depth) {
+      Product<T> block = p;
+      block.m = std::min(rows, p.m - row);
+      block.k = std::min(depth, p.k - done);
+      block.a = p.a.from(row, done);
+      block.b = p.b.from(done, 0);
+      block.c += row * p.c_stride;
+      if (p.addend != nullptr) block.addend += row * p.addend_stride;
+      if (done > 0) {
+        block.addend = block.c;
+        block.addend_stride = p.c_stride;
+      }
+      multiply_block(block);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace keen::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keen::detail {
+
+template <class T>
+void gemm(const Product<T>& product) {
+  static const auto multiply = KEEN_FOR_ISA(multiply<T>);
+  constexpr int64_t kMultipliesPerThread = 128 << 10;
+  const int64_t multiplies = product.m * product.n * product.k;
+  if (multiplies < 2 * kMultipliesPerThread) return multiply(product);
+
+  // Threads take columns where they can, since those that share rows each pack all of b.
+  const bool by_columns = 2 * product.n >= product.m;
+  const int64_t unit = by_columns ? 64 / sizeof(T) : 6;
+  const int64_t length = by_columns ? product.n : product.m;
+  const int64_t grain = divide_up(kMultipliesPerThread, multiplies / length * unit);
+  parallel_for(divide_up(length, unit), grain, [&](int64_t begin, int64_t end) {
+    const int64_t row = by_columns ? 0 : begin * unit;
+    const int64_t column = by_columns ? begin * unit : 0;
+    Product<T> part = product;
+    (by_columns ? part.n : part.m) = std::min(end * unit, length) - begin * unit;
+    part.a = product.a.from(row, 0);
+    part.b = product.b.from(0, column);
+    part.c += row * product.c_stride + column;
+    if (part.addend != nullptr) part.addend += row * product.addend_stride + column;
+    multiply(part);
+  });
+}
+
+template void gemm(const Product<float>&);
+template void gemm(const Product<double>&);
+template void gemm(const Product<int64_t>&);
+
+}  // namespace keen::detail
+#endif

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+namespace keen::detail {
+
+/// A matrix to read, with any strides.
+template <class T>
+struct Matrix {
+  const T* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  Matrix from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// c [m, n] = a [m, k] * b [k, n] + addend, with no size of 0.
+template <class T>
+struct Product {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Matrix<T> a;
+  Matrix<T> b;
+  T* c;
+  int64_t c_stride;
+  /// Rows of n consecutive elements: null for none, a bias with the stride 0, or c itself.
+  const T* addend = nullptr;
+  int64_t addend_stride = 0;
+};
+
+/// Keen's own matrix product, for float, double and int64_t. Large ones use several threads.
+template <class T>
+void gemm(const Product<T>& product);
+
+}  // namespace keen::detail

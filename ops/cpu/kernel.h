@@ -1,0 +1,25 @@
+#pragma once
+
+#include <keen/dispatch/op.h>
+
+namespace keen::detail {
+
+/// Makes `kernel` the CPU's for an op, at start-up.
+template <class Def>
+bool register_cpu_kernel(Kernel kernel) {
+  return register_kernel(op_of<Def>(), kCPU, kernel);
+}
+
+/// One of two instantiations of a kernel, by the dtype of its first input.
+template <Kernel kForFloat32, Kernel kForFloat64>
+void by_floating_dtype(const Launch& launch) {
+  (launch.inputs[0].dtype() == kFloat32 ? kForFloat32 : kForFloat64)(launch);
+}
+
+/// A kernel's sizes and strides, which are never symbolic.
+inline int64_t size_of(const Tensor& tensor, size_t dim) { return word(sizes_of(tensor)[dim]); }
+inline int64_t stride_of(const Tensor& tensor, size_t dim) { return word(strides_of(tensor)[dim]); }
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace keen::detail

@@ -1,0 +1,75 @@
+#include <keen/ops/primitives/matmul.h>
+
+#include <keen/device/parallel.h>
+#include <keen/device/threads.h>
+#include <keen/ops/cpu/copy.h>
+#include <keen/ops/cpu/gemm.h>
+#include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/onednn.h>
+
+#include <optional>
+
+namespace keen::detail {
+namespace {
+
+template <class T>
+Matrix<T> matrix_of(const Tensor& x, bool transposed) {
+  const size_t row = x.dim() - 2;
+  const Matrix<T> matrix{elements<T>(x), stride_of(x, row), stride_of(x, row + 1)};
+  return transposed ? matrix.transposed() : matrix;
+}
+
+template <class T>
+void multiply(const Product<T>& product) {
+  if constexpr (std::is_same_v<T, float> && onednn::kAvailable) {
+    if (onednn::multiply(product)) return;
+  }
+  gemm(product);
+}
+
+template <class T>
+void multiply_all(const Launch& launch) {
+  const auto& op = attributes_of<MatmulOp>(launch);
+  const Tensor& a = launch.inputs[0];
+  const Tensor& b = launch.inputs[1];
+  const Tensor& result = launch.results[0];
+  const size_t row = result.dim() - 2;
+  Product<T> first{.m = size_of(result, row),
+                   .n = size_of(result, row + 1),
+                   .k = size_of(a, op.transpose_a ? row : row + 1),
+                   .a = matrix_of<T>(a, op.transpose_a),
+                   .b = matrix_of<T>(b, op.transpose_b),
+                   .c = elements<T>(result),
+                   .c_stride = size_of(result, row + 1)};
+  const bool has_bias = launch.inputs.size() == 3;
+  if (first.k == 0) return has_bias ? copy_elements(result, launch.inputs[2]) : fill_zeros(result);
+  std::optional<Arranged> bias;
+  if (has_bias) first.addend = bias.emplace(launch.inputs[2]).data<T>();
+  if (row == 0) return multiply(first);
+
+  // A short batch leaves the threads to each product.
+  const int64_t batch = size_of(result, 0);
+  const int64_t grain =
+      batch < get_num_threads() ? batch : grain_for(first.m * first.n * first.k / 8);
+  parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Product<T> product = first;
+      product.a.data += i * stride_of(a, 0);
+      product.b.data += i * stride_of(b, 0);
+      product.c += i * first.m * first.n;
+      end - begin == batch ? multiply(product) : gemm(product);
+    }
+  });
+}
+
+void matmul_kernel(const Launch& launch) {
+  const Tensor& result = launch.results[0];
+  if (result.numel() == 0) return;
+  if (result.dtype() == kInt64) return multiply_all<int64_t>(launch);
+  by_floating_dtype<multiply_all<float>, multiply_all<double>>(launch);
+}
+
+[[maybe_unused]] const bool kKernels = register_cpu_kernel<MatmulOp>(&matmul_kernel);
+
+}  // namespace
+}  // namespace keen::detail

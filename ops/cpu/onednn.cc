@@ -1,0 +1,237 @@
+#include <keen/ops/cpu/onednn.h>
+
+#include <absl/container/flat_hash_map.h>
+#include <keen/core/fail.h>
+#include <keen/core/pool.h>
+#include <keen/device/parallel.h>
+#include <keen/device/threads.h>
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <oneapi/dnnl/dnnl.hpp>
+
+namespace keen::detail::onednn {
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+constexpr auto kF32 = dnnl::memory::data_type::f32;
+
+const dnnl::engine& engine() {
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+/// Workspaces come from Keen's pool, which also lets several threads run one primitive at once.
+dnnl::primitive_attr attributes() {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return result;
+}
+
+struct Argument {
+  int role;
+  const void* data;
+};
+
+/// A primitive, ready to run on plain pointers.
+class Step {
+ public:
+  Step() = default;
+  explicit Step(const dnnl::primitive_desc_base& description)
+      : description_(description), primitive_(description.get()) {}
+
+  explicit operator bool() const { return static_cast<bool>(primitive_); }
+
+  Layout layout(int role) const { return description_.query_md(dnnl::query::exec_arg_md, role); }
+
+  void run(std::initializer_list<Argument> arguments) const {
+    constexpr size_t kMost = 5;
+    std::array<dnnl::memory, kMost> memories;
+    std::array<dnnl_exec_arg_t, kMost> list{};
+    int count = 0;
+    const auto add = [&](Argument argument) {
+      if (argument.data == nullptr) return;
+      memories[count] =
+          dnnl::memory(layout(argument.role), engine(), const_cast<void*>(argument.data));
+      list[count] = {argument.role, memories[count].get()};
+      ++count;
+    };
+    const Scratch<std::byte> workspace(
+        static_cast<int64_t>(layout(DNNL_ARG_SCRATCHPAD).get_size()));
+    for (const Argument argument : arguments) add(argument);
+    add({DNNL_ARG_SCRATCHPAD, workspace.data()});
+    dnnl::stream stream(engine());
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), stream.get(), count, list.data()),
+        "could not execute a primitive");
+    stream.wait();
+  }
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+};
+
+/// A problem's primitive, which is empty if oneDNN has no fast one, and the reordering of weights
+/// to or from the layout that it wants.
+struct Plan {
+  Step main;
+  Step reorder;
+};
+
+enum Problem : int64_t { kProduct, kForward, kInputGradient, kWeightGradient };
+using Key = std::array<int64_t, 20>;
+
+/// oneDNN caches its primitives too, but finding one there costs more than a small convolution.
+template <class Make>
+std::shared_ptr<const Plan> cached_plan(Key key, const Make& make) {
+  constexpr size_t kMostPlans = 1024;
+  static std::mutex mutex;
+  static auto* const plans = new absl::flat_hash_map<Key, std::shared_ptr<const Plan>>;
+  share_thread_count();
+  key.back() = get_num_threads();
+  const std::scoped_lock lock(mutex);
+  if (const auto found = plans->find(key); found != plans->end()) return found->second;
+  if (plans->size() == kMostPlans) plans->clear();
+  return plans->emplace(key, std::make_shared<const Plan>(make())).first->second;
+}
+
+bool is_fast(const dnnl::primitive_desc_base& description) {
+  return description && !std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
+/// Runs `body` and gives oneDNN's failures Keen's type.
+template <class Body>
+bool reporting(const char* op, const Body& body) {
+  try {
+    return body();
+  } catch (const dnnl::error& error) {
+    fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kDevice, op,
+         "oneDNN failed: {}", error.what());
+  }
+}
+
+Dims pair_of(Size2 size, int64_t less = 0) { return {size.h - less, size.w - less}; }
+
+Plan plan_convolution(Problem problem, const ImagePair& p, int64_t groups, bool has_bias) {
+  const Layout x({p.batch, p.in_channels, p.in.h, p.in.w}, kF32, Tag::nhwc);
+  const Layout y({p.batch, p.out_channels, p.out.h, p.out.w}, kF32, Tag::nhwc);
+  Dims weight_sizes{p.out_channels / groups, p.in_channels / groups, p.kernel.h, p.kernel.w};
+  if (groups > 1) weight_sizes.insert(weight_sizes.begin(), groups);
+  const Layout plain(weight_sizes, kF32, groups > 1 ? Tag::goihw : Tag::oihw);
+  const Layout weight(weight_sizes, kF32, Tag::any);
+  const Layout bias = has_bias ? Layout({p.out_channels}, kF32, Tag::a) : Layout();
+  const Dims stride = pair_of(p.stride);
+  const Dims gaps = pair_of(p.dilation, 1);
+  const Dims padding = pair_of(p.padding);
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  const dnnl::convolution_forward::primitive_desc forward(
+      engine(), dnnl::prop_kind::forward_training, kDirect, x, weight, bias, y, stride, gaps,
+      padding, padding, attributes(), /*allow_empty=*/true);
+  dnnl::primitive_desc_base description = forward;
+  if (forward && problem == kInputGradient) {
+    description = dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, x, weight, y,
+                                                                  stride, gaps, padding, padding,
+                                                                  forward, attributes(), true);
+  } else if (forward && problem == kWeightGradient) {
+    description = dnnl::convolution_backward_weights::primitive_desc(
+        engine(), kDirect, x, weight, y, stride, gaps, padding, padding, forward, attributes(),
+        true);
+  }
+  if (!is_fast(description)) return {};
+
+  const Step main(description);
+  const bool writes = problem == kWeightGradient;
+  const Layout wanted = main.layout(writes ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS);
+  return {main, Step(dnnl::reorder::primitive_desc(engine(), writes ? wanted : plain, engine(),
+                                                   writes ? plain : wanted, attributes()))};
+}
+
+/// Calls `run(plan, room)`, with room for the weights in the plan's layout.
+template <class Run>
+bool with_plan(Problem problem, const ImagePair& p, int64_t groups, bool has_bias, const Run& run) {
+  return reporting("conv2d", [&] {
+    const Key key{problem,      p.batch,      p.in_channels, p.out_channels,
+                  p.in.h,       p.in.w,       p.kernel.h,    p.kernel.w,
+                  p.stride.h,   p.stride.w,   p.padding.h,   p.padding.w,
+                  p.dilation.h, p.dilation.w, groups,        has_bias};
+    const auto plan =
+        cached_plan(key, [&] { return plan_convolution(problem, p, groups, has_bias); });
+    if (!plan->main) return false;
+    const int side = problem == kWeightGradient ? DNNL_ARG_FROM : DNNL_ARG_TO;
+    const Scratch<std::byte> room(static_cast<int64_t>(plan->reorder.layout(side).get_size()));
+    run(*plan, room.data());
+    return true;
+  });
+}
+
+bool is_plain(const Matrix<float>& matrix, int64_t rows, int64_t columns) {
+  return (matrix.column_stride == 1 && matrix.row_stride >= columns) ||
+         (matrix.row_stride == 1 && matrix.column_stride >= rows);
+}
+
+}  // namespace
+
+bool multiply(const Product<float>& p) {
+  constexpr int64_t kLeast = 384;
+  if (std::min({p.m, p.n, p.k}) < kLeast || !is_plain(p.a, p.m, p.k) || !is_plain(p.b, p.k, p.n)) {
+    return false;
+  }
+  return reporting("matmul", [&] {
+    const Key key{kProduct,
+                  p.m,
+                  p.n,
+                  p.k,
+                  p.a.row_stride,
+                  p.a.column_stride,
+                  p.b.row_stride,
+                  p.b.column_stride,
+                  p.c_stride,
+                  p.addend != nullptr};
+    const auto plan = cached_plan(key, [&]() -> Plan {
+      const dnnl::matmul::primitive_desc description(
+          engine(), Layout({p.m, p.k}, kF32, {p.a.row_stride, p.a.column_stride}),
+          Layout({p.k, p.n}, kF32, {p.b.row_stride, p.b.column_stride}),
+          p.addend != nullptr ? Layout({1, p.n}, kF32, Tag::ab) : Layout(),
+          Layout({p.m, p.n}, kF32, {p.c_stride, 1}), attributes(), /*allow_empty=*/true);
+      return {is_fast(description) ? Step(description) : Step(), {}};
+    });
+    if (!plan->main) return false;
+    plan->main.run({{DNNL_ARG_SRC, p.a.data},
+                    {DNNL_ARG_WEIGHTS, p.b.data},
+                    {DNNL_ARG_BIAS, p.addend},
+                    {DNNL_ARG_DST, p.c}});
+    return true;
+  });
+}
+
+bool convolve(const ImagePair& images, int64_t groups, const float* x, const float* weight,
+              const float* bias, float* y) {
+  return with_plan(kForward, images, groups, bias != nullptr, [&](const Plan& plan, void* room) {
+    plan.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, room}});
+    plan.main.run(
+        {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, room}, {DNNL_ARG_BIAS, bias}, {DNNL_ARG_DST, y}});
+  });
+}
+
+bool input_gradient(const ImagePair& images, int64_t groups, const float* dy, const float* weight,
+                    float* dx) {
+  return with_plan(kInputGradient, images, groups, false, [&](const Plan& plan, void* room) {
+    plan.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, room}});
+    plan.main.run({{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, room}, {DNNL_ARG_DIFF_SRC, dx}});
+  });
+}
+
+bool weight_gradient(const ImagePair& images, int64_t groups, const float* x, const float* dy,
+                     float* dweight) {
+  return with_plan(kWeightGradient, images, groups, false, [&](const Plan& plan, void* room) {
+    plan.main.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_DIFF_WEIGHTS, room}});
+    plan.reorder.run({{DNNL_ARG_FROM, room}, {DNNL_ARG_TO, dweight}});
+  });
+}
+
+}  // namespace keen::detail::onednn

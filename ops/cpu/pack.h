@@ -1,0 +1,164 @@
+// Pack<T>: as many numbers as one vector register holds, with the operators and functions that
+// formulas use. This header is compiled once for each instruction set, so it has Highway's kind of
+// guard. It also hides what Highway 1.0 lacks.
+
+#if defined(KEEN_OPS_CPU_PACK_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEEN_OPS_CPU_PACK_H
+#undef KEEN_OPS_CPU_PACK_H
+#else
+#define KEEN_OPS_CPU_PACK_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+HWY_BEFORE_NAMESPACE();
+namespace keen::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A formula is defined once, outside any instruction set, and [[gnu::flatten]] on the loop inlines
+// it. Where nothing is inlined, as in a debug build, the two sides would disagree on how a vector
+// is passed. A copy constructor that is not trivial makes both pass it in memory.
+// NOLINTBEGIN(modernize-use-equals-default, bugprone-unhandled-self-assignment)
+
+template <class T>
+struct Mask {
+  explicit Mask(hn::Mask<hn::ScalableTag<T>> bits) : raw(bits) {}
+  Mask(const Mask& other) : raw(other.raw) {}
+  Mask& operator=(const Mask&) = delete;
+
+  hn::Mask<hn::ScalableTag<T>> raw;
+};
+
+template <class T>
+struct Pack {
+  using Tag = hn::ScalableTag<T>;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+  Pack() : raw(hn::Zero(Tag())) {}
+  explicit Pack(hn::Vec<Tag> lanes) : raw(lanes) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  explicit Pack(Number each) : raw(hn::Set(Tag(), static_cast<T>(each))) {}
+  Pack(const Pack& other) : raw(other.raw) {}
+  Pack& operator=(const Pack& other) {
+    raw = other.raw;
+    return *this;
+  }
+
+  static Pack load(const T* from) { return Pack(hn::LoadU(Tag(), from)); }
+  void store(T* to) const { hn::StoreU(raw, Tag(), to); }
+
+  /// Touches at most `count` elements. The other lanes are zero.
+  static Pack load(const T* from, int64_t count) {
+    if (count >= kLanes) return load(from);
+#if HWY_MAJOR == 1 && HWY_MINOR < 1
+    T lanes[kLanes] = {};
+    for (int64_t i = 0; i < kLanes && i < count; ++i) lanes[i] = from[i];
+    return load(lanes);
+#else
+    return Pack(hn::LoadN(Tag(), from, count));
+#endif
+  }
+  void store(T* to, int64_t count) const {
+    if (count >= kLanes) return store(to);
+#if HWY_MAJOR == 1 && HWY_MINOR < 1
+    T lanes[kLanes];
+    store(lanes);
+    for (int64_t i = 0; i < kLanes && i < count; ++i) to[i] = lanes[i];
+#else
+    hn::StoreN(raw, Tag(), to, count);
+#endif
+  }
+
+  /// True in the first `count` lanes.
+  static Mask<T> first(int64_t count) {
+    return Mask<T>(hn::FirstN(Tag(), count < kLanes ? count : kLanes));
+  }
+
+  hn::Vec<Tag> raw;
+};
+
+// NOLINTEND(modernize-use-equals-default, bugprone-unhandled-self-assignment)
+
+// clang-format off
+template <class T> Mask<T> operator&(Mask<T> a, Mask<T> b) { return Mask<T>(hn::And(a.raw, b.raw)); }
+template <class T> Mask<T> operator|(Mask<T> a, Mask<T> b) { return Mask<T>(hn::Or(a.raw, b.raw)); }
+template <class T> Mask<T> operator!(Mask<T> a) { return Mask<T>(hn::Not(a.raw)); }
+template <class T> bool all_of(Mask<T> a) { return hn::AllTrue(hn::ScalableTag<T>(), a.raw); }
+template <class T> bool any_of(Mask<T> a) { return !hn::AllFalse(hn::ScalableTag<T>(), a.raw); }
+
+template <class T> Pack<T> operator+(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Add(a.raw, b.raw)); }
+template <class T> Pack<T> operator-(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Sub(a.raw, b.raw)); }
+template <class T> Pack<T> operator*(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Mul(a.raw, b.raw)); }
+template <class T> Pack<T> operator/(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Div(a.raw, b.raw)); }
+
+template <class T> Mask<T> operator==(Pack<T> a, Pack<T> b) { return Mask<T>(hn::Eq(a.raw, b.raw)); }
+template <class T> Mask<T> operator!=(Pack<T> a, Pack<T> b) { return !(a == b); }
+template <class T> Mask<T> operator<(Pack<T> a, Pack<T> b) { return Mask<T>(hn::Lt(a.raw, b.raw)); }
+template <class T> Mask<T> operator>(Pack<T> a, Pack<T> b) { return b < a; }
+template <class T> Mask<T> operator>=(Pack<T> a, Pack<T> b) { return b <= a; }
+template <class T> Mask<T> is_nan(Pack<T> x) { return !(x == x); }  // NOLINT(misc-redundant-expression)
+// clang-format on
+
+template <class T>
+Mask<T> operator<=(Pack<T> a, Pack<T> b) {
+  if constexpr (std::integral<T>) {
+    return !(b < a);
+  } else {
+    return Mask<T>(hn::Le(a.raw, b.raw));
+  }
+}
+
+template <class T>
+Pack<T> operator-(Pack<T> x) {
+  if constexpr (std::integral<T>) {
+    return Pack<T>(0) - x;  // Wraps for the lowest integer, on every target.
+  } else {
+    return Pack<T>(hn::Neg(x.raw));
+  }
+}
+
+template <class T>
+Pack<T> choose(Mask<T> condition, Pack<T> a, Pack<T> b) {
+  return Pack<T>(hn::IfThenElse(condition.raw, a.raw, b.raw));
+}
+
+/// a * b + c, rounded once where the processor can.
+template <class T>
+Pack<T> mul_add(Pack<T> a, Pack<T> b, Pack<T> c) {
+  if constexpr (std::integral<T>) {
+    return a * b + c;
+  } else {
+    return Pack<T>(hn::MulAdd(a.raw, b.raw, c.raw));
+  }
+}
+
+template <class T>
+Pack<T> abs(Pack<T> x) {
+  if constexpr (std::integral<T>) {
+    return choose(x < Pack<T>(0), -x, x);
+  } else {
+    return Pack<T>(hn::Abs(x.raw));
+  }
+}
+
+template <class T>
+Pack<T> sqrt(Pack<T> x) {
+  return Pack<T>(hn::Sqrt(x.raw));
+}
+
+template <class T>
+T sum_of_lanes(Pack<T> x) {
+  return hn::GetLane(hn::SumOfLanes(hn::ScalableTag<T>(), x.raw));
+}
+
+}  // namespace keen::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,181 @@
+// Every reduction is brought to one form: dense memory [outer, length, inner], reduced along the
+// middle. Long ones are halved recursively, so a sum's error grows with the logarithm of its
+// length.
+
+#include <keen/ops/primitives/reductions.h>
+
+#include <keen/core/pool.h>
+#include <keen/device/parallel.h>
+#include <keen/ops/cpu/copy.h>
+#include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/reduction_loops.h>
+
+#include <algorithm>
+
+namespace keen::detail {
+namespace {
+
+struct Form {
+  Ints order;  ///< Of the input's dimensions in that memory.
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+/// Puts the reduced dimensions last, in their own order. The input may have to be copied for it.
+Form reduced_last(const Tensor& x, uint32_t mask) {
+  Form form;
+  for (const bool reduced : {false, true}) {
+    for (int64_t dim = 0; dim < x.dim(); ++dim) {
+      if (((mask >> dim & 1) != 0) != reduced) continue;
+      form.order.push_back(dim);
+      (reduced ? form.length : form.outer) *= size_of(x, dim);
+    }
+  }
+  return form;
+}
+
+/// Keeps the input's own order if the reduced dimensions are together in it and the others ascend.
+Form cheapest_form(const Tensor& x, uint32_t mask) {
+  Form form{memory_order(strides_of(x))};
+  int64_t last_kept = -1;
+  for (const int64_t dim : form.order) {
+    const int64_t size = size_of(x, dim);
+    if (size == 1) continue;
+    const bool reduced = (mask >> dim & 1) != 0;
+    if (reduced ? form.inner > 1 : dim < last_kept) return reduced_last(x, mask);
+    if (!reduced) last_kept = dim;
+    (reduced ? form.length : form.length > 1 ? form.inner : form.outer) *= size;
+  }
+  return form;
+}
+
+/// Reduces parts of a tensor in one Form, in the type T.
+template <class T>
+class Reducer {
+ public:
+  /// The most columns of `inner` in one call.
+  static constexpr int64_t kColumns = 256;
+
+  Reducer(Fold fold, const Form& form, const char* data, Dtype dtype)
+      : loops_(fold_loops<T>(fold)),
+        form_(form),
+        data_(data),
+        element_bytes_(static_cast<int64_t>(element_size(dtype))),
+        widen_(dtype == kDtypeOf<T> ? nullptr : converter(kDtypeOf<T>, dtype)) {}
+
+  const FoldLoops<T>& loops() const { return loops_; }
+
+  /// Folds `rows` rows of `columns` elements, starting at the element `first`.
+  void reduce(int64_t first, int64_t rows, int64_t columns, T* out) const {
+    const int64_t leaf = form_.inner == 1 ? kBlock : widen_ != nullptr ? kBlock / kColumns : 128;
+    if (rows <= leaf) return reduce_leaf(first, rows, columns, out);
+    const int64_t half = divide_up(rows / 2, leaf) * leaf;
+    T halves[2][kColumns];
+    reduce(first, half, columns, halves[0]);
+    reduce(first + half * form_.inner, rows - half, columns, halves[1]);
+    loops_.rows(halves[0], 2, kColumns, columns, out);
+  }
+
+  /// The index of the first of `count` elements that is `value`, or NaN.
+  int64_t find(int64_t first, int64_t count, T value) const {
+    if (widen_ == nullptr) return loops_.find(direct(first), count, value);
+    const Scratch<T> wide(count);
+    widen_(wide.data(), 1, data_ + first * element_bytes_, 1, count);
+    return loops_.find(wide.data(), count, value);
+  }
+
+ private:
+  static constexpr int64_t kBlock = 2048;
+
+  const T* direct(int64_t first) const { return reinterpret_cast<const T*>(data_) + first; }
+
+  [[gnu::noinline]] void reduce_leaf(int64_t first, int64_t rows, int64_t columns, T* out) const {
+    T wide[kBlock];
+    const T* x = widen_ == nullptr ? direct(first) : wide;
+    if (form_.inner == 1) {
+      if (widen_ != nullptr) widen_(wide, 1, data_ + first * element_bytes_, 1, rows);
+      *out = loops_.run(x, rows);
+      return;
+    }
+    for (int64_t r = 0; widen_ != nullptr && r < rows; ++r) {
+      widen_(wide + r * columns, 1, data_ + (first + r * form_.inner) * element_bytes_, 1, columns);
+    }
+    loops_.rows(x, rows, widen_ == nullptr ? form_.inner : columns, columns, out);
+  }
+
+  FoldLoops<T> loops_;
+  const Form& form_;
+  const char* data_;
+  int64_t element_bytes_;
+  Converter widen_;
+};
+
+template <class T>
+void reduce_all(Fold fold, const Form& form, const Tensor& x, const Tensor& result) {
+  constexpr int64_t kColumns = Reducer<T>::kColumns;
+  const Arranged input(x, form.order);
+  const Reducer<T> reducer(fold, form, input.data<char>(), x.dtype());
+  const Converter narrow = converter(result.dtype(), kDtypeOf<T>);
+  const int64_t chunks = divide_up(form.inner, kColumns);
+  const int64_t tasks = form.outer * chunks;
+  const int64_t width = std::min(form.inner, kColumns);
+
+  // With too few results to go round, threads share each one's rows instead.
+  const int threads = threads_for(x.numel(), 2 * kGrain);
+  const int parts = tasks < threads ? threads_for(form.length, grain_for(width)) : 1;
+  const auto run_tasks = [&](int64_t begin, int64_t end) {
+    const Scratch<T> partial(parts * width);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t outer = task / chunks;
+      const int64_t column = task % chunks * kColumns;
+      const int64_t columns = std::min(kColumns, form.inner - column);
+      run_parts(parts, [&](int part) {
+        const Share rows(form.length, parts, part);
+        reducer.reduce((outer * form.length + rows.begin) * form.inner + column,
+                       rows.end - rows.begin, columns, &partial[part * width]);
+      });
+      if (parts > 1) reducer.loops().rows(partial.data(), parts, width, columns, partial.data());
+      narrow(elements<char>(result) + (outer * form.inner + column) * result.element_size(), 1,
+             partial.data(), 1, columns);
+    }
+  };
+  parallel_for(tasks, parts > 1 ? tasks : 2 * grain_for(form.length * width), run_tasks);
+}
+
+template <class T>
+void locate_all(Fold fold, const Form& form, const Tensor& x, const Tensor& result) {
+  const Arranged input(x, form.order);
+  const Reducer<T> reducer(fold, form, input.data<char>(), x.dtype());
+  parallel_for(form.outer, grain_for(form.length), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      T extremum{};
+      reducer.reduce(row * form.length, form.length, 1, &extremum);
+      elements<int64_t>(result)[row] = reducer.find(row * form.length, form.length, extremum);
+    }
+  });
+}
+
+template <Fold kFold, bool kLocates>
+void reduction_kernel(const Launch& launch) {
+  const Tensor& x = launch.inputs[0];
+  const Tensor& result = launch.results[0];
+  if (x.numel() == 0) return fill_zeros(result);
+  const uint32_t mask = attributes_of<Reduce>(launch).mask(launch.op.name, x.dim());
+  const Form form = kLocates ? reduced_last(x, mask) : cheapest_form(x, mask);
+  const auto run = [&]<class T>(T) {
+    (kLocates ? locate_all<T> : reduce_all<T>)(kFold, form, x, result);
+  };
+  const Dtype compute = info(x.dtype()).compute;
+  compute == kFloat32 ? run(float{}) : compute == kFloat64 ? run(double{}) : run(int64_t{});
+}
+
+[[maybe_unused]] const bool kKernels =
+    register_cpu_kernel<SumOp>(&reduction_kernel<Fold::kSum, false>) &&
+    register_cpu_kernel<AmaxOp>(&reduction_kernel<Fold::kMax, false>) &&
+    register_cpu_kernel<AminOp>(&reduction_kernel<Fold::kMin, false>) &&
+    register_cpu_kernel<ArgmaxOp>(&reduction_kernel<Fold::kMax, true>) &&
+    register_cpu_kernel<ArgminOp>(&reduction_kernel<Fold::kMin, true>);
+
+}  // namespace
+}  // namespace keen::detail

@@ -1,0 +1,88 @@
+#include <keen/ops/primitives/softmax.h>
+
+#include <keen/device/parallel.h>
+#include <keen/ops/cpu/copy.h>
+#include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/targets.h>
+
+#include <algorithm>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "keen/ops/cpu/softmax.cc"
+#include <hwy/foreach_target.h>
+#include <keen/ops/cpu/pack_math.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace keen::detail::HWY_NAMESPACE {
+namespace {
+
+/// A NaN need not be found here: it reaches every element of its row through the sum.
+template <class T>
+Pack<T> row_maximum(const T* x, int64_t length) {
+  using V = Pack<T>;
+  V most(x[0]);
+  for (int64_t i = 0; i < length; i += V::kLanes) {
+    const V values = V::load(x + i, length - i);
+    most = choose(V::first(length - i) & (values > most), values, most);
+  }
+  return V(hn::MaxOfLanes(hn::ScalableTag<T>(), most.raw));
+}
+
+template <class T>
+[[gnu::flatten]] void softmax_rows(const T* x, T* y, int64_t rows, int64_t length, bool logarithm) {
+  using V = Pack<T>;
+  constexpr int64_t kBlock = 1024;  // Summed in T; the blocks' sums are added in double.
+  for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
+    const V most = row_maximum(x, length);
+    double total = 0;
+    for (int64_t block = 0; block < length; block += kBlock) {
+      V sum(0);
+      for (int64_t i = block; i < std::min(length, block + kBlock); i += V::kLanes) {
+        const V power = exp(choose(V::first(length - i), V::load(x + i, length - i) - most, V(0)));
+        if (!logarithm) power.store(y + i, length - i);
+        sum = sum + choose(V::first(length - i), power, V(0));
+      }
+      total += sum_of_lanes(sum);
+    }
+    const V factor(logarithm ? std::log(static_cast<T>(total)) : 1 / static_cast<T>(total));
+    for (int64_t i = 0; i < length; i += V::kLanes) {
+      const V value = logarithm ? V::load(x + i, length - i) - most - factor
+                                : V::load(y + i, length - i) * factor;
+      value.store(y + i, length - i);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace keen::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keen::detail {
+namespace {
+
+template <class T, bool kLogarithm>
+void softmax_kernel(const Launch& launch) {
+  const Tensor& result = launch.results[0];
+  if (result.numel() == 0) return;
+  const int64_t length = result.dim() == 0 ? 1 : result.size(-1);
+  const Arranged x(launch.inputs[0]);
+  parallel_for(result.numel() / length, grain_for(4 * length + 64),
+               [&](int64_t begin, int64_t end) {
+                 KEEN_FOR_ISA(softmax_rows<T>)(x.data<T>() + begin * length,
+                                               elements<T>(result) + begin * length, end - begin,
+                                               length, kLogarithm);
+               });
+}
+
+[[maybe_unused]] const bool kKernels =
+    register_cpu_kernel<SoftmaxOp>(
+        &by_floating_dtype<softmax_kernel<float, false>, softmax_kernel<double, false>>) &&
+    register_cpu_kernel<LogSoftmaxOp>(
+        &by_floating_dtype<softmax_kernel<float, true>, softmax_kernel<double, true>>);
+
+}  // namespace
+}  // namespace keen::detail
+#endif

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <keen/core/shape.h>
+
+#include <array>
+
+namespace keen::detail {
+
+/// Visits the elements of several strided arrays of one shape together, in runs along one
+/// dimension. It is no template, so that kernels instantiate their inner loops only.
+class Walk {
+ public:
+  static constexpr size_t kMaxArrays = 4;
+  /// One number for each array, in elements.
+  using PerArray = std::array<int64_t, kMaxArrays>;
+  using Run = absl::FunctionRef<void(const PerArray& offsets, int64_t count)>;
+
+  /// Follows the first array's order in memory, and merges the dimensions that all arrays allow.
+  Walk(DimSpan sizes, std::span<const Shape> strides);
+
+  int64_t count() const { return count_; }
+  /// Of the merged dimensions, of which there is at least one. The innermost is number 0.
+  size_t rank() const { return rank_; }
+  int64_t size(size_t dim) const { return sizes_[dim]; }
+  const PerArray& strides(size_t dim) const { return strides_[dim]; }
+
+  /// Leaves a dimension to the caller: it stays, with size 1.
+  void skip(size_t dim);
+
+  /// Calls `run` for the elements [begin, end) of the walk. Within a run, strides(0) apply.
+  void for_each_run(int64_t begin, int64_t end, Run run) const;
+  /// The same for all elements, on several threads if there are enough.
+  void for_each_run_in_parallel(Run run) const;
+
+ private:
+  size_t rank_ = 0;
+  int64_t count_ = 1;
+  int64_t sizes_[kMaxRank];
+  PerArray strides_[kMaxRank];
+};
+
+}  // namespace keen::detail

@@ -1,0 +1,109 @@
+#include <keen/ops/elementwise.h>
+
+#include <keen/core/fail.h>
+#include <keen/ops/primitives/elementwise.h>
+
+namespace keen {
+
+using detail::apply;
+using detail::apply_in_place;
+
+#define KEEN_UNARY(name, Def)                                       \
+  Tensor name(TensorArg x) { return apply<detail::Def>(x); }        \
+  Tensor Tensor::name() const& { return keen::name(*this); }        \
+  Tensor Tensor::name() && { return keen::name(std::move(*this)); } \
+  const Tensor& Tensor::name##_() const { return apply_in_place<detail::Def>(*this); }
+#define KEEN_BINARY(name, Def)                                                                 \
+  Tensor name(const Operand& a, const Operand& b) { return apply<detail::Def>(a, b); }         \
+  Tensor Tensor::name(const Operand& other) const& { return keen::name(*this, other); }        \
+  Tensor Tensor::name(const Operand& other) && { return keen::name(std::move(*this), other); } \
+  const Tensor& Tensor::name##_(const Operand& other) const {                                  \
+    return apply_in_place<detail::Def>(*this, other);                                          \
+  }
+#include <keen/core/elementwise.def>
+
+namespace {
+
+Scalar negated(Scalar value) {
+  if (value.is_symbolic()) return -value.to<Dim>();
+  if (value.is_floating_point()) return -value.to<double>();
+  return 0 - value.to<uint64_t>();
+}
+
+void check_bounds(const Bound& min, const Bound& max) {
+  if (!min && !max) detail::fail(ErrorKind::kValue, "clamp", "expected a min, a max or both");
+}
+
+/// `value` in the dtype of x, whatever promotion would say.
+Tensor value_like(const Tensor& x, const Operand& value) {
+  if (value.tensor() != nullptr) return value.tensor()->to(x.dtype());
+  return detail::make_literal(value.number(), x.dtype());
+}
+
+}  // namespace
+
+Tensor add(const Operand& a, const Operand& b, Scalar alpha) {
+  return detail::as_op("add", [&] { return apply<detail::AddScaledOp>(a, b, alpha); });
+}
+
+Tensor sub(const Operand& a, const Operand& b, Scalar alpha) {
+  return detail::as_op("sub", [&] { return apply<detail::AddScaledOp>(a, b, negated(alpha)); });
+}
+
+Tensor clamp(TensorArg x, const Bound& min, const Bound& max) {
+  check_bounds(min, max);
+  return detail::as_op("clamp", [&] {
+    if (min && max) return clamp_max(clamp_min(x, *min), *max);
+    return min ? clamp_min(x, *min) : clamp_max(x, *max);
+  });
+}
+
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  return apply<detail::WhereOp>(condition, a, b);
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
+  return detail::as_op("masked_fill", [&] { return where(mask, value_like(x, value), x); });
+}
+
+Tensor Tensor::add(const Operand& other, Scalar alpha) const {
+  return keen::add(*this, other, alpha);
+}
+
+Tensor Tensor::sub(const Operand& other, Scalar alpha) const {
+  return keen::sub(*this, other, alpha);
+}
+
+const Tensor& Tensor::add_(const Operand& other, Scalar alpha) const {
+  detail::as_op("add", [&] { apply_in_place<detail::AddScaledOp>(*this, other, alpha); });
+  return *this;
+}
+
+const Tensor& Tensor::sub_(const Operand& other, Scalar alpha) const {
+  detail::as_op("sub", [&] { add_(other, negated(alpha)); });
+  return *this;
+}
+
+Tensor Tensor::clamp(const Bound& min, const Bound& max) const {
+  return keen::clamp(*this, min, max);
+}
+
+const Tensor& Tensor::clamp_(const Bound& min, const Bound& max) const {
+  check_bounds(min, max);
+  detail::as_op("clamp", [&] {
+    if (min) clamp_min_(*min);
+    if (max) clamp_max_(*max);
+  });
+  return *this;
+}
+
+Tensor Tensor::masked_fill(const Tensor& mask, const Operand& value) const {
+  return keen::masked_fill(*this, mask, value);
+}
+
+const Tensor& Tensor::masked_fill_(const Tensor& mask, const Operand& value) const {
+  detail::as_op("masked_fill", [&] { copy_(masked_fill(mask, value)); });
+  return *this;
+}
+
+}  // namespace keen

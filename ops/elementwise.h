@@ -1,0 +1,57 @@
+#pragma once
+
+// Elementwise functions. Operands broadcast, and their dtypes are promoted by PyTorch's rules.
+
+#include <keen/core/tensor.h>
+
+#include <concepts>
+#include <type_traits>
+
+namespace keen {
+
+#define KEEN_UNARY(name, Def) Tensor name(TensorArg x);
+#define KEEN_BINARY(name, Def) Tensor name(const Operand& a, const Operand& b);
+#include <keen/core/elementwise.def>
+
+/// a + alpha * b.
+Tensor add(const Operand& a, const Operand& b, Scalar alpha);
+/// a - alpha * b.
+Tensor sub(const Operand& a, const Operand& b, Scalar alpha);
+/// Limits x to [min, max]. At least one of the two must be given.
+Tensor clamp(TensorArg x, const Bound& min, const Bound& max = {});
+/// `a` where the bool tensor `condition` is true, and `b` elsewhere.
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+/// `value` where the bool tensor `mask` is true, and x elsewhere, in the dtype of x.
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value);
+
+namespace detail {
+template <class T>
+concept TensorLike = std::derived_from<std::remove_cvref_t<T>, Tensor>;
+
+/// Keeps the operators away from two numbers, which would convert to Operands as well.
+template <class A, class B>
+concept TensorOperands = (TensorLike<A> || TensorLike<B>) && std::convertible_to<A, Operand> &&
+                         std::convertible_to<B, Operand>;
+}  // namespace detail
+
+#define KEEN_OPERATOR(symbol, function)                      \
+  template <class A, class B>                                \
+    requires detail::TensorOperands<A, B>                    \
+  Tensor operator symbol(A&& a, B&& b) {                     \
+    return function(std::forward<A>(a), std::forward<B>(b)); \
+  }
+KEEN_OPERATOR(+, add)
+KEEN_OPERATOR(-, sub)
+KEEN_OPERATOR(*, mul)
+KEEN_OPERATOR(/, div)
+KEEN_OPERATOR(==, eq)
+KEEN_OPERATOR(!=, ne)
+KEEN_OPERATOR(<, lt)
+KEEN_OPERATOR(<=, le)
+KEEN_OPERATOR(>, gt)
+KEEN_OPERATOR(>=, ge)
+#undef KEEN_OPERATOR
+
+inline Tensor operator-(TensorArg x) { return neg(x); }
+
+}  // namespace keen

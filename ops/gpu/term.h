@@ -1,0 +1,86 @@
+#pragma once
+
+// The type on which a formula writes GPU source instead of computing. Each operation adds a line
+// that names its value, so a value that is used twice is computed once.
+
+#include <fmt/format.h>
+
+#include <string>
+#include <utility>
+
+namespace keen::detail::gpu {
+
+/// The statements of one function, in which the type T is that of the operands.
+class Body {
+ public:
+  std::string define(const char* type, const std::string& expression) {
+    std::string name = fmt::format("v{}", count_++);
+    text_ += fmt::format("  const {} {} = {};\n", type, name, expression);
+    return name;
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  int count_ = 0;
+};
+
+/// A value in a Body, or a constant, which belongs to none.
+class Term {
+ public:
+  explicit Term(double constant) : text_(fmt::format("(T){}", constant)) {}
+  Term(Body* body, std::string text) : body_(body), text_(std::move(text)) {}
+
+  const std::string& text() const { return text_; }
+
+  template <class... Terms>
+  static Term emit(const char* type, const char* pattern, const Terms&... operands) {
+    Body* body = nullptr;
+    ((body = operands.body_ != nullptr ? operands.body_ : body), ...);
+    const std::string expression = fmt::format(fmt::runtime(pattern), operands.text_...);
+    return {body, body != nullptr ? body->define(type, expression) : "(" + expression + ")"};
+  }
+
+ private:
+  Body* body_ = nullptr;
+  std::string text_;
+};
+
+// Functions with the prefix keen_ come from the prelude of the GPU's dialect.
+// clang-format off
+inline Term operator-(const Term& x) { return Term::emit("T", "-{}", x); }
+inline Term operator+(const Term& a, const Term& b) { return Term::emit("T", "{} + {}", a, b); }
+inline Term operator-(const Term& a, const Term& b) { return Term::emit("T", "{} - {}", a, b); }
+inline Term operator*(const Term& a, const Term& b) { return Term::emit("T", "{} * {}", a, b); }
+inline Term operator/(const Term& a, const Term& b) { return Term::emit("T", "{} / {}", a, b); }
+inline Term operator==(const Term& a, const Term& b) { return Term::emit("bool", "{} == {}", a, b); }
+inline Term operator!=(const Term& a, const Term& b) { return Term::emit("bool", "{} != {}", a, b); }
+inline Term operator<(const Term& a, const Term& b) { return Term::emit("bool", "{} < {}", a, b); }
+inline Term operator<=(const Term& a, const Term& b) { return Term::emit("bool", "{} <= {}", a, b); }
+inline Term operator>(const Term& a, const Term& b) { return Term::emit("bool", "{} > {}", a, b); }
+inline Term operator>=(const Term& a, const Term& b) { return Term::emit("bool", "{} >= {}", a, b); }
+inline Term operator&(const Term& a, const Term& b) { return Term::emit("bool", "{} && {}", a, b); }
+inline Term operator|(const Term& a, const Term& b) { return Term::emit("bool", "{} || {}", a, b); }
+inline Term is_nan(const Term& x) { return Term::emit("bool", "{0} != {0}", x); }
+inline Term abs(const Term& x) { return Term::emit("T", "keen_abs({})", x); }
+inline Term floor(const Term& x) { return Term::emit("T", "keen_floor({})", x); }
+inline Term ceil(const Term& x) { return Term::emit("T", "keen_ceil({})", x); }
+inline Term round(const Term& x) { return Term::emit("T", "keen_round({})", x); }
+inline Term sqrt(const Term& x) { return Term::emit("T", "sqrt({})", x); }
+inline Term exp(const Term& x) { return Term::emit("T", "exp({})", x); }
+inline Term log(const Term& x) { return Term::emit("T", "log({})", x); }
+inline Term sin(const Term& x) { return Term::emit("T", "sin({})", x); }
+inline Term cos(const Term& x) { return Term::emit("T", "cos({})", x); }
+inline Term tanh(const Term& x) { return Term::emit("T", "tanh({})", x); }
+inline Term pow(const Term& a, const Term& b) { return Term::emit("T", "keen_pow({}, {})", a, b); }
+// clang-format on
+
+inline Term choose(const Term& condition, const Term& a, const Term& b) {
+  return Term::emit("T", "{} ? {} : {}", condition, a, b);
+}
+
+inline Term mul_add(const Term& a, const Term& b, const Term& c) {
+  return Term::emit("T", "keen_mul_add({}, {}, {})", a, b, c);
+}
+
+}  // namespace keen::detail::gpu

@@ -1,0 +1,95 @@
+#include <keen/ops/matmul.h>
+
+#include <keen/ops/primitives/matmul.h>
+
+namespace keen {
+namespace {
+
+using detail::call;
+using detail::DimSpan;
+using detail::fail;
+using detail::MatmulOp;
+using detail::sizes_of;
+
+/// Calls `multiply` on the rows of x [..., n] as one matrix.
+template <class Multiply>
+Tensor on_rows(const Tensor& x, const Multiply& multiply) {
+  if (x.dim() == 2) return multiply(x);
+  Shape shape = x.sym_sizes();
+  shape.pop_back();
+  const Tensor product = multiply(x.reshape({detail::product(shape), x.sym_size(-1)}));
+  shape.push_back(product.sym_size(1));
+  return product.view(shape);
+}
+
+DimSpan batch_sizes(const Tensor& x) { return sizes_of(x).first(x.dim() - 2); }
+
+/// x as [product(batch), rows, columns].
+Tensor as_batch(const Tensor& x, Shape batch) {
+  const Shape flat{detail::product(batch), x.sym_size(-2), x.sym_size(-1)};
+  if (detail::same(sizes_of(x), flat)) return x;
+  batch.push_back(flat[1]);
+  batch.push_back(flat[2]);
+  return x.expand(batch).reshape(flat);
+}
+
+Tensor multiply(const Tensor& a, const Tensor& b) {
+  if (b.dim() == 1) return multiply(a, b.unsqueeze(1)).squeeze(-1);
+  if (b.dim() == 2)
+    return on_rows(a, [&](const Tensor& rows) { return call(MatmulOp{}, rows, b); });
+  if (a.dim() == 1) return multiply(a.unsqueeze(0), b).squeeze(-2);
+  Shape shape = detail::broadcast_shapes("matmul", batch_sizes(a), batch_sizes(b));
+  Tensor product = call(MatmulOp{}, as_batch(a, shape), as_batch(b, shape));
+  if (shape.size() == 1) return product;
+  shape.push_back(a.sym_size(-2));
+  shape.push_back(b.sym_size(-1));
+  return product.view(shape);
+}
+
+Tensor multiply_at_rank(const char* op, int64_t rank, const Tensor& a, const Tensor& b) {
+  return detail::as_op(op, [&] {
+    detail::check_rank(op, "first operand", a, rank);
+    detail::check_rank(op, "second operand", b, rank);
+    return call(MatmulOp{}, a, b);
+  });
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  return detail::as_op("matmul", [&] {
+    if (a.dim() == 0 || b.dim() == 0) {
+      fail(ErrorKind::kShape, "matmul", "cannot multiply {} by {}: both need a dimension; use *",
+           a.sym_sizes(), b.sym_sizes());
+    }
+    const Dim b_inner = b.sym_size(b.dim() == 1 ? 0 : -2);
+    if (!detail::same(a.sym_size(-1), b_inner)) {
+      fail(ErrorKind::kShape, "matmul", "cannot multiply {} by {}: inner sizes {} and {} differ",
+           a.sym_sizes(), b.sym_sizes(), a.sym_size(-1), b_inner);
+    }
+    return multiply(a, b);
+  });
+}
+
+Tensor mm(const Tensor& a, const Tensor& b) { return multiply_at_rank("mm", 2, a, b); }
+Tensor bmm(const Tensor& a, const Tensor& b) { return multiply_at_rank("bmm", 3, a, b); }
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return detail::as_op("linear", [&] {
+    detail::check_rank("linear", "weight", weight, 2);
+    if (x.dim() == 0 || !detail::same(x.sym_size(-1), weight.sym_size(1))) {
+      fail(ErrorKind::kShape, "linear", "the weight {} expects {} input features, but got {}",
+           weight.sym_sizes(), weight.sym_size(1), x.sym_sizes());
+    }
+    const MatmulOp op{.transpose_b = true};
+    return on_rows(x, [&](const Tensor& rows) {
+      return bias.defined() ? call(op, rows, weight, bias) : call(op, rows, weight);
+    });
+  });
+}
+
+Tensor Tensor::matmul(const Tensor& other) const { return keen::matmul(*this, other); }
+Tensor Tensor::mm(const Tensor& other) const { return keen::mm(*this, other); }
+Tensor Tensor::bmm(const Tensor& other) const { return keen::bmm(*this, other); }
+
+}  // namespace keen

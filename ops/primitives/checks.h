@@ -1,0 +1,42 @@
+#pragma once
+
+// Checks that several shape functions make.
+
+#include <keen/core/fail.h>
+#include <keen/core/geometry.h>
+#include <keen/dispatch/op.h>
+
+namespace keen::detail {
+
+inline void check_floating(const char* op, Dtype dtype) {
+  if (!is_floating_point(dtype)) {
+    fail(ErrorKind::kDtype, op, "expected float32 or float64, but got {}", dtype);
+  }
+}
+
+inline void check_same_dtype(const char* op, Inputs inputs) {
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    if (inputs[i].dtype() != inputs[0].dtype()) {
+      fail(ErrorKind::kDtype, op, "expected one dtype, but got {} and {}; convert with to()",
+           inputs[0].dtype(), inputs[i].dtype());
+    }
+  }
+}
+
+/// `what` is the argument's name.
+inline void check_rank(const char* op, const char* what, const Tensor& tensor, int64_t rank) {
+  if (tensor.dim() != rank) {
+    fail(ErrorKind::kShape, op, "expected a {}-d {}, but its shape is {}", rank, what,
+         tensor.sym_sizes());
+  }
+}
+
+inline void check_shape(const char* op, const char* what, const Tensor& tensor,
+                        const Shape& expected) {
+  if (!same(sizes_of(tensor), expected)) {
+    fail(ErrorKind::kShape, op, "expected a {} of shape {}, but got {}", what, expected,
+         tensor.sym_sizes());
+  }
+}
+
+}  // namespace keen::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <keen/ops/primitives/views.h>
+
+namespace keen::detail {
+
+inline void check_readable(const char* op, Device from, Device to) {
+  if (from.is_meta() && !to.is_meta()) {
+    fail(ErrorKind::kDevice, op, "a tensor on meta has no values to copy to {}", to);
+  }
+}
+
+/// A new tensor with the input's values.
+struct CloneOp {
+  static constexpr char kName[] = "clone";
+  Dtype dtype;
+  Device device;
+  /// Otherwise the dimensions keep their order in memory.
+  bool row_major;
+  KEEN_ATTRIBUTES(dtype, device, row_major)
+
+  void infer(Inputs inputs, Spec& result) const {
+    const Header& x = header_of(inputs[0]);
+    check_readable("to", x.device, device);
+    result.dtype = dtype;
+    result.device = device;
+    result.sizes = x.sizes();
+    if (row_major) return;
+    result.flags = x.flags & kRelaid;
+    if (x.has(kRowMajor) || is_expanded(x.sizes(), x.strides())) return;
+    result.strides = strides_in_order(x.sizes(), memory_order(x.strides()));
+  }
+  void derive(Backward& b) const { b.set(0, b.take_grad()); }
+};
+
+/// (destination, source), always in place.
+struct CopyOp {
+  static constexpr char kName[] = "copy";
+  static constexpr uint8_t kTraits = kElementwise | kCrossesDevices;
+
+  void infer(Inputs inputs, Spec& result) const {
+    const Tensor& destination = inputs[0];
+    if (!broadcasts_to(sizes_of(inputs[1]), sizes_of(destination))) {
+      fail(ErrorKind::kShape, kName, "cannot broadcast the source {} to the destination {}",
+           inputs[1].sym_sizes(), destination.sym_sizes());
+    }
+    check_readable(kName, inputs[1].device(), destination.device());
+    result.device = destination.device();
+    result.sizes = sizes_of(destination);
+  }
+  void derive(Backward& b) const {
+    if (b.needs(0)) b.set(0, zeros_like(b.grad()));
+    if (b.needs(1)) b.set(1, b.take_grad());
+  }
+};
+
+struct CatOp {
+  static constexpr char kName[] = "cat";
+  int64_t dim;
+  KEEN_ATTRIBUTES(dim)
+
+  void infer(Inputs inputs, Spec& result) const {
+    result.sizes = sizes_of(inputs[0]);
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      Shape sizes = sizes_of(inputs[i]);
+      const bool same_rank = sizes.size() == result.sizes.size();
+      const Dim length = same_rank ? std::exchange(sizes[dim], result.sizes[dim]) : Dim(0);
+      if (!same(sizes, result.sizes)) {
+        fail(ErrorKind::kShape, kName,
+             "tensor {} has the shape {} and tensor 0 has {}: only dimension {} may differ", i,
+             inputs[i].sym_sizes(), inputs[0].sym_sizes(), dim);
+      }
+      result.sizes[dim] += length;
+      result.dtype = promote_types(result.dtype, inputs[i].dtype());
+    }
+  }
+  void derive(Backward& b) const {
+    Dim start = 0;
+    for (size_t i = 0; i < b.input_count(); ++i) {
+      const Dim length = b.input_sizes(i)[dim];
+      if (b.needs(i)) b.set(i, b.grad().narrow(dim, start, length));
+      start += length;
+    }
+  }
+};
+
+}  // namespace keen::detail

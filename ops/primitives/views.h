@@ -1,0 +1,178 @@
+#pragma once
+
+// Dimensions in attributes are in range and not negative: the public functions see to that.
+
+#include <keen/dispatch/backward.h>
+#include <keen/dispatch/call.h>
+#include <keen/ops/creation.h>
+#include <keen/ops/primitives/checks.h>
+
+namespace keen::detail {
+
+inline void keep_geometry(const Tensor& x, Spec& result) {
+  result.sizes = sizes_of(x);
+  result.strides = strides_of(x);
+}
+
+/// The derivative of a view that shows a part of its input: zeros, and the gradient in that part.
+template <class Def>
+void derive_part(const Def& view, Backward& b) {
+  Tensor whole = zeros(b.input_sizes(0), b.grad().options());
+  call(view, whole).copy_(b.grad());
+  b.set(0, std::move(whole));
+}
+
+struct ViewOp {
+  static constexpr char kName[] = "view";
+  static constexpr uint8_t kTraits = kView;
+  Shape shape;
+  KEEN_ATTRIBUTES(shape)
+
+  void infer(Inputs inputs, Spec& result) const {
+    const Tensor& x = inputs[0];
+    if (!same(product(shape), x.sym_numel())) {
+      fail(ErrorKind::kShape, kName, "cannot view {} as {}: they have {} and {} elements",
+           x.sym_sizes(), shape, x.sym_numel(), product(shape));
+    }
+    result.sizes = shape;
+    if (x.is_contiguous()) return;
+    const std::optional<Shape> strides = view_strides(sizes_of(x), strides_of(x), shape);
+    if (!strides) {
+      fail(ErrorKind::kShape, kName,
+           "cannot view {} with the strides {} as {} without a copy; use reshape()", x.sym_sizes(),
+           Shape(strides_of(x)), shape);
+    }
+    result.strides = *strides;
+  }
+  void derive(Backward& b) const { b.set(0, b.grad().reshape(b.input_sizes(0))); }
+};
+
+struct PermuteOp {
+  static constexpr char kName[] = "permute";
+  static constexpr uint8_t kTraits = kView;
+  Ints dims;
+  KEEN_ATTRIBUTES(dims)
+
+  void infer(Inputs inputs, Spec& result) const {
+    for (const int64_t dim : dims) {
+      result.sizes.push_back(sizes_of(inputs[0])[dim]);
+      result.strides.push_back(strides_of(inputs[0])[dim]);
+    }
+  }
+  void derive(Backward& b) const {
+    Ints inverse = dims;
+    for (size_t i = 0; i < dims.size(); ++i) inverse[dims[i]] = static_cast<int64_t>(i);
+    b.set(0, b.grad().permute(inverse));
+  }
+};
+
+inline bool broadcasts_to(DimSpan sizes, DimSpan target) {
+  if (sizes.size() > target.size()) return false;
+  for (size_t i = 1; i <= sizes.size(); ++i) {
+    const Dim size = sizes[sizes.size() - i];
+    if (!same(size, 1) && !same(size, target[target.size() - i])) return false;
+  }
+  return true;
+}
+
+struct ExpandOp {
+  static constexpr char kName[] = "expand";
+  static constexpr uint8_t kTraits = kView;
+  Shape shape;
+  KEEN_ATTRIBUTES(shape)
+
+  void infer(Inputs inputs, Spec& result) const {
+    const Tensor& x = inputs[0];
+    check_sizes(kName, shape);
+    if (!broadcasts_to(sizes_of(x), shape)) {
+      fail(ErrorKind::kShape, kName, "cannot expand {} to {}: only a size of 1 can change",
+           x.sym_sizes(), shape);
+    }
+    result.sizes = shape;
+    result.strides = broadcast_strides(sizes_of(x), strides_of(x), shape);
+  }
+  void derive(Backward& b) const { b.set(0, b.take_grad()); }
+};
+
+/// `length` indices of `dim`, `step` apart, from `start`.
+struct SliceOp {
+  static constexpr char kName[] = "slice";
+  static constexpr uint8_t kTraits = kView;
+  int64_t dim;
+  Dim start;
+  Dim length;
+  int64_t step;
+  KEEN_ATTRIBUTES(dim, start, length, step)
+
+  void infer(Inputs inputs, Spec& result) const {
+    keep_geometry(inputs[0], result);
+    const Dim end = same(length, 0) ? start : start + (length - 1) * step + 1;
+    if (known_less(start, 0) || known_less(length, 0) || known_less(result.sizes[dim], end)) {
+      fail(ErrorKind::kIndex, kName,
+           "{} indices from {} are out of range for dimension {} of size {}", length, start, dim,
+           result.sizes[dim]);
+    }
+    result.offset = start * result.strides[dim];
+    result.sizes[dim] = length;
+    result.strides[dim] *= step;
+  }
+  void derive(Backward& b) const { derive_part(*this, b); }
+};
+
+struct SelectOp {
+  static constexpr char kName[] = "select";
+  static constexpr uint8_t kTraits = kView;
+  int64_t dim;
+  Dim index;  ///< Counts from the end if negative.
+  KEEN_ATTRIBUTES(dim, index)
+
+  void infer(Inputs inputs, Spec& result) const {
+    keep_geometry(inputs[0], result);
+    const Dim size = result.sizes[dim];
+    if (known_less(index, -size) || known_less(size - 1, index)) {
+      fail(ErrorKind::kIndex, kName, "index {} is out of range for dimension {} of size {}", index,
+           dim, size);
+    }
+    result.offset = (index < 0 ? index + size : index) * result.strides[dim];
+    result.sizes.erase(dim);
+    result.strides.erase(dim);
+  }
+  void derive(Backward& b) const { derive_part(*this, b); }
+};
+
+/// Any sizes and strides over a flat tensor, in which only a stride of zero may repeat an element.
+/// The tape uses it to find a view in its base.
+struct WindowOp {
+  static constexpr char kName[] = "window";
+  static constexpr uint8_t kTraits = kView;
+  Shape sizes;
+  Shape strides;
+  Dim offset;
+  KEEN_ATTRIBUTES(sizes, strides, offset)
+
+  void infer(Inputs /*inputs*/, Spec& result) const {
+    result.sizes = sizes;
+    result.strides = strides;
+    result.offset = offset;
+  }
+  /// A flat tensor of `count` zeros, to which `values` were added through this window.
+  Tensor spread(const Tensor& values, Dim count) const {
+    WindowOp distinct = *this;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (same(strides[i], 0) && !same(sizes[i], 0)) distinct.sizes[i] = 1;
+    }
+    Tensor flat = zeros({count}, values.options());
+    call(distinct, flat).copy_(values.sum_to_size(distinct.sizes));
+    return flat;
+  }
+  void derive(Backward& b) const { b.set(0, spread(b.grad(), b.input_sizes(0)[0])); }
+};
+
+struct DetachOp {
+  static constexpr char kName[] = "detach";
+  static constexpr uint8_t kTraits = kView | kDetaches;
+
+  void infer(Inputs inputs, Spec& result) const { keep_geometry(inputs[0], result); }
+};
+
+}  // namespace keen::detail

@@ -1,0 +1,139 @@
+#include <keen/ops/reductions.h>
+
+#include <keen/dispatch/call.h>
+#include <keen/dispatch/modes.h>
+#include <keen/ops/primitives/reductions.h>
+#include <keen/ops/primitives/views.h>
+
+#include <limits>
+
+namespace keen {
+namespace {
+
+using detail::as_op;
+using detail::call;
+
+Ints dims_from(std::optional<int64_t> dim) { return dim ? Ints(*dim) : Ints(); }
+
+/// Picks by index, so that only the first of equal values has a gradient.
+template <class Find>
+ValuesAndIndices pick(const char* op, const Tensor& x, int64_t dim, bool keepdim) {
+  return as_op(op, [&]() -> ValuesAndIndices {
+    const Tensor indices = call(Find{{dim, true}}, x);
+    const Tensor values = x.gather(dim, indices);
+    if (keepdim) return {values, indices};
+    return {values.squeeze(dim), indices.squeeze(dim)};
+  });
+}
+
+}  // namespace
+
+Tensor Tensor::sum(std::optional<Dtype> dtype) const { return sum(Ints{}, false, dtype); }
+
+Tensor Tensor::sum(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
+  const detail::SumOp op{{dims, keepdim}};
+  return dtype ? call(op, to(*dtype)).to(*dtype) : call(op, *this);
+}
+
+Tensor Tensor::sum_to_size(const Shape& shape) const {
+  const detail::DimSpan sizes = header().sizes();
+  if (!detail::broadcasts_to(shape, sizes)) {
+    detail::fail(ErrorKind::kShape, "sum_to_size", "{} does not broadcast to {}", shape,
+                 sym_sizes());
+  }
+  const size_t lead = sizes.size() - shape.size();
+  Ints dims;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (i < lead || !detail::same(sizes[i], shape[i - lead]))
+      dims.push_back(static_cast<int64_t>(i));
+  }
+  if (dims.empty()) return *this;
+  if (dims.size() == lead) return sum(dims);
+  return lead == 0 ? sum(dims, true) : sum(dims, true).view(shape);
+}
+
+Tensor Tensor::mean(std::optional<Dtype> dtype) const { return mean(Ints{}, false, dtype); }
+
+Tensor Tensor::mean(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
+  detail::check_floating("mean", dtype.value_or(this->dtype()));
+  const Dim count = detail::Reduce{dims, keepdim}.count("mean", header().sizes());
+  return sum(dims, keepdim, dtype) / count;
+}
+
+Tensor Tensor::var(const Ints& dims, bool unbiased, bool keepdim) const {
+  return as_op("var", [&] {
+    const Dim count = detail::Reduce{dims, keepdim}.count("var", header().sizes());
+    const Tensor squares = keen::square(*this - mean(dims, true));
+    return squares.sum(dims, keepdim) / detail::larger(count - (unbiased ? 1 : 0), 0);
+  });
+}
+
+Tensor Tensor::std(const Ints& dims, bool unbiased, bool keepdim) const {
+  return as_op("std", [&] {
+    // The root's slope is infinite at 0, where the gradient is taken to be 0.
+    const Tensor variance = var(dims, unbiased, keepdim);
+    const Tensor constant = variance == 0;
+    return where(constant, 0, keen::sqrt(where(constant, 1, variance)));
+  });
+}
+
+Tensor Tensor::amax(const Ints& dims, bool keepdim) const {
+  return call(detail::AmaxOp{{dims, keepdim}}, *this);
+}
+
+Tensor Tensor::amin(const Ints& dims, bool keepdim) const {
+  return call(detail::AminOp{{dims, keepdim}}, *this);
+}
+
+Tensor Tensor::max() const {
+  return as_op("max", [&] { return amax(); });
+}
+
+Tensor Tensor::min() const {
+  return as_op("min", [&] { return amin(); });
+}
+
+ValuesAndIndices Tensor::max(int64_t dim, bool keepdim) const {
+  return pick<detail::ArgmaxOp>("max", *this, dim, keepdim);
+}
+
+ValuesAndIndices Tensor::min(int64_t dim, bool keepdim) const {
+  return pick<detail::ArgminOp>("min", *this, dim, keepdim);
+}
+
+Tensor Tensor::argmax(std::optional<int64_t> dim, bool keepdim) const {
+  return call(detail::ArgmaxOp{{dims_from(dim), keepdim}}, *this);
+}
+
+Tensor Tensor::argmin(std::optional<int64_t> dim, bool keepdim) const {
+  return call(detail::ArgminOp{{dims_from(dim), keepdim}}, *this);
+}
+
+Tensor Tensor::any(const Ints& dims, bool keepdim) const {
+  return as_op("any", [&] { return to(kBool).sum(dims, keepdim) != 0; });
+}
+
+Tensor Tensor::all(const Ints& dims, bool keepdim) const {
+  return as_op("all", [&] { return logical_not().sum(dims, keepdim) == 0; });
+}
+
+bool Tensor::equal(const Tensor& other) const {
+  return as_op("equal",
+               [&] { return sym_sizes() == other.sym_sizes() && eq(other).all().item<bool>(); });
+}
+
+bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
+  return as_op("allclose", [&] {
+    const NoGradGuard no_grad;
+    const Dtype dtype =
+        is_floating_point() ? promote_types(this->dtype(), other.dtype()) : kFloat64;
+    const Tensor b = other.to(dtype);
+    const Tensor distance = keen::abs(to(dtype) - b);
+    const Tensor finite = distance < std::numeric_limits<double>::infinity();
+    Tensor close = eq(other).logical_or(finite.logical_and(distance <= atol + rtol * b.abs()));
+    if (equal_nan) close = close.logical_or(isnan().logical_and(other.isnan()));
+    return close.all().item<bool>();
+  });
+}
+
+}  // namespace keen

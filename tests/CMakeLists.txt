@@ -1,0 +1,49 @@
+find_package(GTest REQUIRED)
+
+add_library(keen_testing INTERFACE)
+target_include_directories(keen_testing INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(keen_testing INTERFACE keen::keen GTest::gmock GTest::gtest_main)
+# The work is the library's, and the tests compile in half the time unoptimised.
+target_compile_options(keen_testing INTERFACE -O0)
+
+# One program for each folder, from all the C++ files in it.
+foreach(layer IN LISTS keen_layers)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  add_executable(${layer}_test ${sources})
+  target_link_libraries(${layer}_test PRIVATE keen_testing)
+  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+endforeach()
+target_link_libraries(io_test PRIVATE ZLIB::ZLIB)
+target_link_libraries(device_test PRIVATE absl::function_ref)
+
+# The kernels again on each lower instruction set, and with more threads than divide the work evenly.
+foreach(isa baseline avx2)
+  add_test(NAME ops_${isa} COMMAND ops_test --gtest_brief=1)
+  set_tests_properties(ops_${isa} PROPERTIES ENVIRONMENT
+    "KEEN_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
+endforeach()
+
+# Programs of their own, which exit with 77 if what they need is missing.
+function(add_outside_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+add_executable(nvrtc_test ops/gpu/nvrtc_test.cc)
+target_link_libraries(nvrtc_test PRIVATE keen_testing ${CMAKE_DL_LIBS})
+add_test(NAME nvrtc COMMAND nvrtc_test)
+set_tests_properties(nvrtc PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+
+set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+add_outside_test(tutorial bash ${tools}/tutorial_test.sh $<TARGET_FILE:fashion_mnist>)
+if(NOT KEEN_SANITIZE)
+  # It replaces malloc, as the sanitisers do.
+  add_executable(steady_step_test nn/steady/steady_step_test.cc)
+  target_link_libraries(steady_step_test PRIVATE keen_testing)
+  add_test(NAME steady_step COMMAND steady_step_test)
+
+  add_outside_test(repl bash ${tools}/repl_test.sh ${PROJECT_BINARY_DIR}/bin/keen-cling)
+  add_outside_test(layers bash ${tools}/layers_test.sh)
+  add_outside_test(download bash ${tools}/download_test.sh)
+  add_outside_test(run bash ${tools}/run_test.sh ${PROJECT_BINARY_DIR})
+endif()

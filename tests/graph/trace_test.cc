@@ -1,0 +1,110 @@
+#include "tests/expect.h"
+
+namespace keen::test {
+namespace {
+
+struct Mlp : nn::Module {
+  nn::Linear fc1{12, 16}, fc2{16, 5};
+  KEEN_MODULE(fc1, fc2)
+  Tensor forward(const Tensor& x) { return fc2(relu(fc1(x.view({x.sym_size(0), -1})))); }
+};
+
+TraceOptions dynamic_batch() { return {.dynamic = {{.input = 0, .dim = 0, .name = "batch"}}}; }
+
+TEST(Trace, ReplaysAnMlpsForwardAndBackwardAtOtherBatchSizes) {
+  Mlp net;
+  const auto step = [&](const Tensor& x, const Tensor& labels) {
+    const Tensor loss = cross_entropy(net(x), labels, {.reduction = kSum}) / x.sym_size(0);
+    std::vector<Tensor> results = grad(loss, net.parameters());
+    results.push_back(loss);
+    return results;
+  };
+  const Graph graph = trace(step, {randn({8, 3, 4}), randint(5, {8})},
+                            {.dynamic = {{.input = 0, .dim = 0, .name = "batch"},
+                                         {.input = 1, .dim = 0, .name = "batch"}}});
+  EXPECT_FALSE(net.fc1.weight.grad().defined());
+  for (const int64_t batch : {1, 3, 50}) {
+    const Tensor x = randn({batch, 3, 4});
+    const Tensor labels = randint(5, {batch});
+    const std::vector<Tensor> replayed = graph.run({x, labels});
+    const std::vector<Tensor> eager = step(x, labels);
+    ASSERT_EQ(replayed.size(), 5U);
+    for (size_t i = 0; i < eager.size(); ++i) EXPECT_TRUE(matches(replayed[i], eager[i]));
+  }
+  EXPECT_ERROR(kShape, "batch is 2", graph.run({randn({2, 3, 4}), randint(5, {3})}));
+}
+
+TEST(Trace, PrintsItsOpsWithSymbolicSizes) {
+  const Graph graph =
+      trace([](const Tensor& x) { return x.view({-1}).exp(); }, {ones({4, 3})}, dynamic_batch());
+  EXPECT_EQ(to_string(graph),
+            "%0 = input float32 [batch, 3]\n"
+            "%1 = view(%0, shape=[3*batch])\n"
+            "%2 = exp(%1)\n"
+            "return %2");
+}
+
+TEST(Trace, KeepsCopiesOfWhatItCaptured) {
+  const Tensor weight = tensor({{1.0, 2.0}, {3.0, 4.0}}).t();
+  const Graph graph =
+      trace([&](const Tensor& x) { return std::vector{x * weight[0], weight}; }, {ones({2})});
+  weight.zero_();
+  graph.run({ones({2})})[1].zero_();
+  EXPECT_TRUE(holds(graph.run({full({2}, 2.0)})[0], {2, 6}));
+}
+
+TEST(Trace, TakesInputsOfAnyStrides) {
+  const auto flat = [](const std::vector<Tensor>& x) { return x[0].reshape({-1}); };
+  EXPECT_TRUE(
+      holds(trace(flat, {ones({2, 2})}).run({arange(4.0).view({2, 2}).t()})[0], {0, 2, 1, 3}));
+}
+
+TEST(Trace, DrawsNewRandomNumbersInEachReplay) {
+  const Graph graph = trace([](const Tensor& x) { return x + randn_like(x); }, {zeros({4})});
+  manual_seed(5);
+  const Tensor first = graph.run({zeros({4})})[0];
+  const Tensor second = graph.run({zeros({4})})[0];
+  manual_seed(5);
+  EXPECT_TRUE(matches(cat({first, second}), randn({8})));
+}
+
+TEST(Trace, RefusesWhatItCouldNotReplay) {
+  const auto tracing = [](const std::function<Tensor(const Tensor&)>& function) {
+    return trace(function, {ones({2}).requires_grad_()}, dynamic_batch());
+  };
+  const Tensor captured = ones({});
+  EXPECT_ERROR(kTrace, "trace_test.cc",
+               tracing([](auto& x) { return x.sum().template item<float>() > 0 ? x : -x; }));
+  EXPECT_ERROR(kTrace, "use sym_size()", tracing([](auto& x) { return x * x.size(0); }));
+  EXPECT_ERROR(kTrace, "cannot write to an input",
+               tracing([](auto& x) { return x.detach().zero_(); }));
+  EXPECT_ERROR(kTrace, "that it captured",
+               tracing([&](auto& x) { return x + captured.view({1}).add_(1); }));
+  EXPECT_ERROR(kTrace, "results of grad()", tracing([](auto& x) { return x.sum().backward(), x; }));
+  EXPECT_ERROR(kTrace, "already running",
+               tracing([&](auto& x) { return tracing([](auto& y) { return y; }), x; }));
+  EXPECT_TRUE(holds(captured + 1, {2}));
+
+  Tensor escaped;
+  tracing([&](auto& x) { return escaped = x * 2; });
+  EXPECT_ERROR(kTrace, "trace that has ended", escaped + 1);
+  EXPECT_ERROR(kTrace, "trace that has ended", tracing([&](auto&) { return escaped; }));
+}
+
+TEST(Trace, ChecksItsArguments) {
+  const auto same = [](const Tensor& x) { return x; };
+  EXPECT_ERROR(kValue, "takes 1 tensors, but there are 2", trace(same, {ones({1}), ones({1})}));
+  EXPECT_ERROR(kIndex, "input 1", trace(same, {ones({1})}, {.dynamic = {{.input = 1}}}));
+  EXPECT_ERROR(kValue, "not within the bounds",
+               trace(same, {ones({1})}, {.dynamic = {{.min = 2}}}));
+
+  const Graph graph = trace(same, {ones({2, 3})}, {.dynamic = {{.name = "n", .max = 4}}});
+  EXPECT_ERROR(kValue, "expected 1 inputs", graph.run({}));
+  EXPECT_ERROR(kShape, "must be float32 [n, 3] on cpu, but is float32 [2, 4]",
+               graph.run({ones({2, 4})}));
+  EXPECT_ERROR(kShape, "n is from 1 to 4", graph.run({ones({5, 3})}));
+  EXPECT_ERROR(kDtype, "but is float64", graph.run({ones({2, 3}, kFloat64)}));
+}
+
+}  // namespace
+}  // namespace keen::test

@@ -1,0 +1,88 @@
+// Counts the calls to the system's allocator, by standing in front of glibc's.
+
+#include <atomic>
+#include <cerrno>
+
+#include "tests/expect.h"
+
+namespace {
+std::atomic<int64_t> system_allocations;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
+extern "C" {
+void* __libc_malloc(size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+void* malloc(size_t bytes) noexcept {
+  ++system_allocations;
+  return __libc_malloc(bytes);
+}
+
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  ++system_allocations;
+  return __libc_memalign(alignment, bytes);
+}
+
+int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  *block = aligned_alloc(alignment, bytes);
+  return *block != nullptr ? 0 : ENOMEM;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-*)
+
+namespace keen::test {
+namespace {
+
+struct Net : nn::Module {
+  nn::Conv2d conv1{1, 32, 3, {.padding = 1}}, conv2{32, 64, 3, {.padding = 1}};
+  nn::Linear fc1{3136, 128}, fc2{128, 10};
+  KEEN_MODULE(conv1, conv2, fc1, fc2)
+
+  Tensor forward(Tensor x) {
+    x = max_pool2d(relu(conv1(x)), 2);
+    x = max_pool2d(relu(conv2(x)), 2);
+    return fc2(relu(fc1(x.flatten(1))));
+  }
+};
+
+struct Counts {
+  uint64_t by_the_pool;
+  int64_t by_anyone;
+};
+
+/// The allocations of ten steps of the main job, once it has warmed up.
+Counts steady_allocations(Dtype dtype) {
+  Net net;
+  net.to(dtype);
+  optim::AdamW optimizer(net.parameters());
+  const Tensor x = randn({16, 1, 28, 28}, dtype);
+  const Tensor y = randint(10, {16});
+  const auto count_steps = [&] {
+    const Counts before{memory_stats().system_allocations, system_allocations};
+    for (int i = 0; i < 10; ++i) {
+      optimizer.zero_grad();
+      cross_entropy(net(x), y).backward();
+      optimizer.step();
+    }
+    return Counts{memory_stats().system_allocations - before.by_the_pool,
+                  system_allocations - before.by_anyone};
+  };
+  empty_cache();
+  const Counts warming = count_steps();
+  EXPECT_GT(warming.by_the_pool, 0U);
+  EXPECT_GE(warming.by_anyone, static_cast<int64_t>(warming.by_the_pool));
+  return count_steps();
+}
+
+// oneDNN, which does float32 convolutions, allocates small descriptors of its own in each call.
+TEST(SteadyStep, TakesNoMemoryFromTheSystemForTensorsOrTape) {
+  EXPECT_EQ(steady_allocations(kFloat32).by_the_pool, 0U);
+}
+
+TEST(SteadyStep, OnKeensOwnKernelsNeverCallsMalloc) {
+  EXPECT_EQ(steady_allocations(kFloat64).by_anyone, 0);
+}
+
+}  // namespace
+}  // namespace keen::test

@@ -1,0 +1,300 @@
+#include "tests/ops/samples.h"
+
+#include <keen/dispatch/op.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <set>
+#include <sstream>
+
+#include "tests/expect.h"
+
+namespace keen::test {
+namespace {
+
+constexpr int64_t kSmall = 3;
+/// Odd, and enough for the smallest samples to be split among threads.
+constexpr int64_t kLarge = 4801;
+
+const Samples& table() {
+  static const Samples samples = [] {
+    Samples all;
+    add_elementwise_samples(all);
+    add_shape_samples(all);
+    add_reduction_samples(all);
+    add_network_samples(all);
+    add_stateful_samples(all);
+    return all;
+  }();
+  return samples;
+}
+
+/// One set of inputs for a sample. Every value is exact in float32, so all dtypes see the same.
+struct Case {
+  Case(const Sample& sample, int64_t n, Dtype dtype) : sample(sample) {
+    std::mt19937 generator(n + 7);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
+    for (const Input& input : sample.inputs) {
+      Index sizes = input.sizes;
+      std::ranges::replace(sizes, kN, n);
+      const Dtype type = input.dtype.value_or(dtype);
+      arrays.emplace_back(sizes, [&](const Index&) -> double {
+        const double value =
+            input.low + (input.high - input.low) * static_cast<double>(generator()) * 0x1p-32;
+        return is_floating_point(type) ? static_cast<float>(value) : std::floor(value);
+      });
+      tensors.push_back(tensor(arrays.back().values, type).view(sizes).detach());
+    }
+  }
+
+  Tensor run() const {
+    Tensors handles = tensors;
+    return sample.op(handles);
+  }
+
+  Case& with_gradients() {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!sample.inputs[i].dtype) tensors[i].requires_grad_();
+    }
+    return *this;
+  }
+
+  /// The gradient of each input for a fixed, uneven gradient of the result.
+  Tensors gradients() {
+    const Tensor result = with_gradients().run();
+    result.backward(cos(arange(result.numel(), {.dtype = kFloat64, .device = result.device()}))
+                        .view(result.sizes()));
+    Tensors all;
+    for (const Tensor& input : tensors) {
+      if (input.requires_grad()) all.push_back(input.grad());
+    }
+    return all;
+  }
+
+  const Sample& sample;
+  Arrays arrays;
+  Tensors tensors;
+};
+
+/// A hundred roundings or so, of a number the size of the largest element.
+double tolerance(Dtype dtype) { return dtype == kFloat32 ? 1e-5 : dtype == kFloat64 ? 1e-13 : 0; }
+
+testing::AssertionResult agrees(const Tensor& actual, const Array& expected, Dtype precision) {
+  if (actual.sizes() != Ints(expected.sizes)) {
+    return testing::AssertionFailure()
+           << "the shape is " << actual.sizes() << ", not " << Ints(expected.sizes);
+  }
+  double scale = 1;
+  for (const double value : expected.values) {
+    if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+  }
+  const std::vector<double> values = actual.to_vector<double>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double wanted = expected.values[i];
+    if (values[i] == wanted || (std::isnan(values[i]) && std::isnan(wanted)) ||
+        std::abs(values[i] - wanted) <= tolerance(precision) * scale) {
+      continue;
+    }
+    return testing::AssertionFailure()
+           << fmt::format("element {} is {}, not {}", i, values[i], wanted);
+  }
+  return testing::AssertionSuccess();
+}
+
+Array array_of(const Tensor& tensor) { return {tensor.sizes().vec(), tensor.to_vector<double>()}; }
+
+/// The same values with the dimensions reversed in memory, and `step` elements apart.
+Tensor scattered(const Tensor& x, int64_t step) {
+  Index sizes = x.sizes().vec();
+  Index order(sizes.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::reverse(sizes);
+  sizes.push_back(step);
+  return zeros(sizes, x.options()).select(-1, step - 1).permute(order).copy_(x).detach();
+}
+
+class EveryOp : public testing::TestWithParam<size_t> {
+ protected:
+  const Sample& sample() const { return table()[GetParam()]; }
+  bool is(Property property) const { return (sample().properties & property) != 0; }
+
+  void expect_values(const Case& inputs) const {
+    const Tensor result = inputs.run();
+    const bool in_float32 = inputs.tensors[0].dtype() == kFloat32 || result.dtype() == kFloat32;
+    EXPECT_TRUE(
+        agrees(result, sample().expected(inputs.arrays), in_float32 ? kFloat32 : result.dtype()));
+    for (size_t i = 0; i < inputs.tensors.size(); ++i) {
+      EXPECT_TRUE(holds(inputs.tensors[i], inputs.arrays[i].values)) << "input " << i << " changed";
+    }
+  }
+
+  /// Against float64's on row-major inputs, which finite differences check.
+  void expect_gradients(Case inputs, int64_t n) const {
+    if (is(kConstant)) return;
+    const Tensors actual = inputs.gradients();
+    const Tensors expected = Case(sample(), n, kFloat64).gradients();
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(agrees(actual[i], array_of(expected[i]), actual[i].dtype())) << "gradient " << i;
+    }
+  }
+};
+
+TEST_P(EveryOp, GivesTheExpectedValuesInEachDtype) {
+  for (const Dtype dtype : {kFloat32, kFloat64, kInt64, kInt32}) {
+    SCOPED_TRACE(to_string(dtype));
+    if (is_floating_point(dtype) || is(kIntegers)) expect_values(Case(sample(), kSmall, dtype));
+  }
+}
+
+TEST_P(EveryOp, GivesTheExpectedValuesAtOtherSizes) {
+  expect_values(Case(sample(), 1, kFloat32));
+  if (!is(kHeavy)) expect_values(Case(sample(), kLarge, kFloat32));
+}
+
+TEST_P(EveryOp, TakesEmptyInputs) {
+  const Case inputs(sample(), 0, kFloat32);
+  if (is(kNeedsElements)) {
+    EXPECT_ERROR(kShape, "no element", inputs.run());
+  } else {
+    expect_values(inputs);
+    expect_gradients(inputs, 0);
+  }
+}
+
+TEST_P(EveryOp, TakesAnyStrides) {
+  for (const int64_t step : {1, 2}) {
+    Case inputs(sample(), kSmall, kFloat32);
+    for (Tensor& input : inputs.tensors) input = scattered(input, step);
+    expect_values(inputs);
+    expect_gradients(inputs, kSmall);
+  }
+}
+
+TEST_P(EveryOp, HasTheDerivativesOfFiniteDifferences) {
+  Case inputs(sample(), kSmall, kFloat64);
+  ASSERT_EQ(inputs.with_gradients().run().requires_grad(), !is(kConstant));
+  expect_gradients(Case(sample(), kSmall, kFloat32), kSmall);
+  if (is(kConstant) || is(kHeavy)) return;
+  const auto function = [&](Tensors x) { return sample().op(x); };
+  const GradcheckOptions strict{.atol = 1e-7, .rtol = 1e-6};
+  EXPECT_TRUE(gradcheck(function, inputs.tensors, strict));
+  EXPECT_TRUE(gradgradcheck(function, inputs.tensors, strict));
+}
+
+TEST_P(EveryOp, IsTheSameWithAndWithoutReusingTemporaries) {
+  std::vector<Tensors> outcomes;
+  for (const bool donation : {false, true}) {
+    detail::set_donation(donation);
+    Case inputs(sample(), kSmall, kFloat32);
+    Tensors temporaries;
+    for (const Tensor& input : inputs.with_gradients().tensors)
+      temporaries.push_back(input.clone());
+    const Tensor result = sample().op(temporaries);
+    if (!is(kConstant)) (result * 3).sum().backward();
+    outcomes.push_back({result});
+    for (const Tensor& input : inputs.tensors) {
+      if (input.grad().defined()) outcomes.back().push_back(input.grad());
+    }
+  }
+  ASSERT_EQ(outcomes[0].size(), outcomes[1].size());
+  for (size_t i = 0; i < outcomes[0].size(); ++i)
+    EXPECT_TRUE(matches(outcomes[1][i], outcomes[0][i]));
+}
+
+TEST_P(EveryOp, HasTheSameShapesOnMeta) {
+  Case inputs(sample(), kSmall, kFloat32);
+  const Tensor expected = inputs.run();
+  for (Tensor& input : inputs.tensors) input = input.to(kMeta);
+  const Tensor result = inputs.run();
+  EXPECT_EQ(result.sizes(), expected.sizes());
+  EXPECT_EQ(result.dtype(), expected.dtype());
+  if (is(kEagerOnly)) return;
+  EXPECT_EQ(result.device(), Device(kMeta));
+  if (is(kConstant)) return;
+  for (const Tensor& gradient : inputs.gradients()) EXPECT_EQ(gradient.device(), Device(kMeta));
+}
+
+/// The samples that a trace can follow.
+class EveryTraceableOp : public EveryOp {};
+
+TEST_P(EveryTraceableOp, ReplaysWithItsGradientsAtOtherSizes) {
+  const auto function = [&](const Tensors& inputs) {
+    Tensors handles = inputs;
+    Tensors results{sample().op(handles)};
+    for (const Tensor& input : inputs) {
+      if (!is(kConstant) && input.requires_grad()) {
+        results.push_back(grad(square(results[0]).sum(), {input}, {.retain_graph = true})[0]);
+      }
+    }
+    return results;
+  };
+  TraceOptions options;
+  for (int64_t input = 0; input < std::ssize(sample().inputs); ++input) {
+    const Index& sizes = sample().inputs[input].sizes;
+    for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+      if (sizes[dim] == kN) options.dynamic.push_back({.input = input, .dim = dim, .name = "n"});
+    }
+  }
+  const Graph graph =
+      trace(function, Case(sample(), kSmall, kFloat32).with_gradients().tensors, options);
+  for (const int64_t n : {1, 5}) {
+    const Tensors inputs = Case(sample(), n, kFloat32).with_gradients().tensors;
+    const Tensors expected = function(inputs);
+    const Tensors replayed = graph.run(inputs);
+    ASSERT_EQ(replayed.size(), expected.size());
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(matches(replayed[i], expected[i])) << n;
+  }
+}
+
+std::vector<size_t> samples_without(unsigned properties) {
+  std::vector<size_t> numbers;
+  for (size_t i = 0; i < table().size(); ++i) {
+    if ((table()[i].properties & properties) == 0) numbers.push_back(i);
+  }
+  return numbers;
+}
+
+std::string name_of(const testing::TestParamInfo<size_t>& info) {
+  std::string name = table()[info.param].name + "_" + std::to_string(info.param);
+  std::ranges::replace(name, ' ', '_');
+  return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Samples, EveryOp, testing::ValuesIn(samples_without(0)), name_of);
+INSTANTIATE_TEST_SUITE_P(Samples, EveryTraceableOp, testing::ValuesIn(samples_without(kEagerOnly)),
+                         name_of);
+
+/// The registered ops that no sample both names and calls.
+std::vector<std::string> ops_without_samples(const Samples& samples) {
+  struct Recorder final : detail::Observer {
+    void observe(const detail::Op& op) override { names.insert(op.name); }
+    std::set<std::string> names;
+  };
+  std::set<std::string> covered;
+  for (const Sample& sample : samples) {
+    Case inputs(sample, kSmall, kFloat32);
+    Recorder recorder;
+    (sample.properties & kConstant) != 0 ? void(inputs.run()) : void(inputs.gradients());
+    std::istringstream words(sample.name);
+    for (std::string word; words >> word;) {
+      if (recorder.names.contains(word)) covered.insert(word);
+    }
+  }
+  std::vector<std::string> missing;
+  for (const detail::Op* op : detail::registered_ops()) {
+    if (!covered.contains(op->name)) missing.emplace_back(op->name);
+  }
+  return missing;
+}
+
+TEST(Samples, CoverEveryOp) { EXPECT_THAT(ops_without_samples(table()), testing::IsEmpty()); }
+
+TEST(Samples, DoNotCoverAnOpThatOthersOnlyHappenToCall) {
+  Samples fewer = table();
+  std::erase_if(fewer, [](const Sample& sample) { return sample.name == "sign"; });
+  EXPECT_THAT(ops_without_samples(fewer), testing::ElementsAre("sign"));
+}
+
+}  // namespace
+}  // namespace keen::test

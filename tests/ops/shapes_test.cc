@@ -1,0 +1,144 @@
+#include "tests/expect.h"
+
+namespace keen::test {
+namespace {
+
+TEST(Views, ShareMemory) {
+  const Tensor x = zeros({2, 3});
+  x.t()[2].fill_(1);
+  x.view({-1}).slice(0, 0, {}, 3).add_(5);
+  x.unsqueeze(0).expand({4, 2, 3})[3][1][1] = 7;
+  EXPECT_TRUE(holds(x, {5, 0, 1, 5, 7, 1}));
+  EXPECT_TRUE(x.contiguous().is_same(x));
+  EXPECT_TRUE(x.t().reshape({3, 1, 2}).is_alias_of(x));
+  EXPECT_FALSE(x.t().reshape({6}).is_alias_of(x));
+}
+
+TEST(Views, ClampASliceAndNothingElse) {
+  const Tensor x = arange(4);
+  EXPECT_TRUE(holds(x.slice(0, -9, INT64_MAX), {0, 1, 2, 3}));
+  EXPECT_TRUE(holds(x.slice(0, 3, 1), {}));
+  EXPECT_TRUE(holds(x.slice(0, 1, {}, INT64_MAX), {1}));
+  EXPECT_ERROR(kIndex, "narrow: 3 indices from 2 are out of range", x.narrow(0, 2, 3));
+  EXPECT_ERROR(kIndex, "index 4 is out of range for dimension 0 of size 4", x[4]);
+  EXPECT_ERROR(kIndex, "index -5", x[-5]);
+  EXPECT_ERROR(kIndex, "0-d tensor has no dimension", x[0][0]);
+  EXPECT_ERROR(kValue, "positive step", x.slice(0, 0, 4, 0));
+}
+
+TEST(Views, RefuseShapesThatDoNotFit) {
+  const Tensor x = zeros({2, 3});
+  EXPECT_ERROR(kShape, "[4, -1] to [2, 3], which has 6 elements", x.view({4, -1}));
+  EXPECT_ERROR(kShape, "one -1", x.view({-1, -1}));
+  EXPECT_ERROR(kShape, "could be any size", zeros({0, 3}).view({0, -1}));
+  EXPECT_ERROR(kShape, "use reshape()", x.t().view({6}));
+  EXPECT_ERROR(kShape, "only a size of 1", x.expand({4, 3}));
+  EXPECT_ERROR(kIndex, "twice", x.permute({1, -1}));
+  EXPECT_ERROR(kIndex, "expected -2 to 1", x.transpose(0, 2));
+  EXPECT_ERROR(kIndex, "twice", x.sum({0, 0}));
+}
+
+TEST(Views, PermuteEqualAndUnitSizes) {
+  const Tensor y = arange(25).view({1, 5, 5}).permute({2, 1, 0}).contiguous();
+  EXPECT_EQ(y.sizes(), Ints({5, 5, 1}));
+  EXPECT_TRUE(holds(y[1], {1, 6, 11, 16, 21}));
+}
+
+TEST(Sizes, GoPastThirtyOneBits) {
+  constexpr int64_t kCount = (int64_t{1} << 31) + 5;
+  const Tensor x = ones({kCount}, kUInt8);
+  x[-1] = 3;
+  EXPECT_EQ(x.sum().item<int64_t>(), kCount + 2);
+  EXPECT_TRUE(holds(x.slice(0, kCount - 2), {1, 3}));
+}
+
+TEST(Matmul, OfAnEmptyInnerSizeIsZeros) {
+  EXPECT_TRUE(matches(matmul(ones({3, 2, 0}), ones({3, 0, 3})), zeros({3, 2, 3})));
+  EXPECT_TRUE(holds(linear(ones({2, 0}), ones({1, 0}), tensor({4.0})), {4, 4}));
+}
+
+// Small integers make every product and sum exact, in any order.
+TEST(Matmul, IsExactAtEveryEdgeOfATile) {
+  for (const int64_t m : {1, 2, 3, 5, 6, 7, 8, 13, 14}) {
+    for (const int64_t n : {1, 7, 8, 9, 16, 17, 33, 49, 64, 65, 131}) {
+      for (const int64_t k : {1, 5, 333}) {
+        const Tensor a = randint(-4, 5, {m, k}, kFloat32);
+        const Tensor b = randint(-4, 5, {k, n}, kFloat32);
+        const Tensor expected = (a.unsqueeze(2) * b).sum(1);
+        ASSERT_TRUE(matches(matmul(a, b), expected)) << m << ' ' << n << ' ' << k;
+        ASSERT_TRUE(matches(matmul(a.t().contiguous().t(), b.t().contiguous().t()), expected));
+      }
+    }
+  }
+  EXPECT_TRUE(holds(matmul(tensor({{2.0}}).expand({2, 3}), tensor({1.0, 2.0}).expand({3, 2})),
+                    {6, 12, 6, 12}));
+}
+
+TEST(Arguments, OfProductsAreChecked) {
+  EXPECT_ERROR(kDtype, "float32 and float64", matmul(ones({1}), ones({1}, kFloat64)));
+  EXPECT_ERROR(kShape, "both need a dimension", matmul(ones({}), ones({1})));
+  EXPECT_ERROR(kShape, "batch sizes 2 and 3", bmm(ones({2, 1, 1}), ones({3, 1, 1})));
+  EXPECT_ERROR(kShape, "mm: expected a 2-d", mm(ones({2}), ones({2, 2})));
+  EXPECT_ERROR(kShape, "linear: expected a bias of shape [3]",
+               linear(ones({2}), ones({3, 2}), ones({2})));
+}
+
+TEST(Arguments, OfWindowsAreChecked) {
+  const Tensor x = ones({1, 2, 4, 4});
+  EXPECT_ERROR(kShape, "expects 3 input channels", conv2d(x, ones({1, 3, 1, 1})));
+  EXPECT_ERROR(kShape, "does not fit", conv2d(x, ones({1, 2, 5, 5})));
+  EXPECT_ERROR(kValue, "stride", conv2d(x, ones({1, 2, 1, 1}), {}, {.stride = 0}));
+  EXPECT_ERROR(kValue, "into 2 groups", conv2d(x, ones({3, 1, 1, 1}), {}, {.groups = 2}));
+  EXPECT_ERROR(kShape, "[batch, channels, h, w]", max_pool2d(ones({4, 4}), 2));
+  EXPECT_ERROR(kValue, "more than half", max_pool2d(x, 2, {.padding = 2}));
+  EXPECT_ERROR(kDtype, "got uint8", avg_pool2d(x.to(kUInt8), 2));
+  EXPECT_EQ(conv2d(x[0], ones({3, 2, 1, 2})).sizes(), Ints({3, 4, 3}));
+}
+
+TEST(Arguments, ThatAreIndicesAreChecked) {
+  EXPECT_ERROR(kIndex, "cross_entropy: index 10 is out of range for dimension 1 of size 10",
+               cross_entropy(ones({1, 10}), tensor({10})));
+  EXPECT_ERROR(kIndex, "index -1", index_select(ones({3, 2}), 0, tensor({-1})));
+  EXPECT_ERROR(kIndex, "index 2", scatter_add(ones({2}), 0, tensor({2}), ones({1})));
+  EXPECT_ERROR(kDtype, "int64 or int32", gather(ones({2}), 0, ones({1})));
+  EXPECT_ERROR(kShape, "labels of shape [2]", cross_entropy(ones({2, 3}), tensor({{0}, {1}})));
+  EXPECT_ERROR(kDtype, "labels are integers", cross_entropy(ones({2, 3}), tensor({0.0, 1.0})));
+  EXPECT_ERROR(kShape, "only dimension 0 may differ", cat({ones({1, 2}), ones({1, 3})}));
+}
+
+TEST(Arange, CountsEitherWay) {
+  EXPECT_TRUE(matches(arange(5, 0, -2), tensor({5, 3, 1})));
+  EXPECT_TRUE(matches(arange(0, 1, 0.25), tensor({0, 0.25, 0.5, 0.75})));
+  EXPECT_ERROR(kValue, "other than 0", arange(0, 1, 0));
+  EXPECT_ERROR(kValue, "cannot get from 3 to 1", arange(3, 1));
+}
+
+/// [1, 2, 2, 2] with the values 0 to 7, in channels-last memory.
+Tensor convolved() { return conv2d(arange(8.0).view({1, 2, 2, 2}), eye(2).view({2, 2, 1, 1})); }
+
+TEST(ChannelsLast, HasTrueStridesAndReadsOutRowMajor) {
+  const Tensor y = relu(convolved());
+  EXPECT_EQ(y.strides(), Ints({8, 1, 4, 2}));
+  EXPECT_TRUE(holds(y, {0, 1, 2, 3, 4, 5, 6, 7}));
+  EXPECT_TRUE(holds(y.view({-1}), {0, 1, 2, 3, 4, 5, 6, 7}));
+  EXPECT_ERROR(kAliasing, "contiguous()", y.data_ptr<float>());
+  EXPECT_EQ(y.contiguous().data_ptr<float>()[1], 1);
+}
+
+TEST(ChannelsLast, RefusesAWriteThatWouldMissAView) {
+  Tensor y = convolved();
+  const Tensor flat = y.view({-1});
+  EXPECT_ERROR(kAliasing, "only one of the two", y.add_(1));
+  EXPECT_ERROR(kAliasing, "only one of the two", flat[0].zero_());
+  y = Tensor();
+  EXPECT_TRUE(holds(flat.add_(1).slice(0, 0, 2), {1, 2}));
+}
+
+TEST(ChannelsLast, AliasesWhereItCan) {
+  const Tensor y = convolved();
+  y.view({2, 4})[1].zero_();
+  EXPECT_TRUE(holds(y, {0, 1, 2, 3, 0, 0, 0, 0}));
+}
+
+}  // namespace
+}  // namespace keen::test

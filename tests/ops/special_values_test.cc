@@ -1,0 +1,139 @@
+#include <numbers>
+
+#include "tests/expect.h"
+
+namespace keen::test {
+namespace {
+
+/// Every power of two with some neighbours, both zeros, the infinities, NaN, and many ordinary
+/// numbers.
+template <class T>
+std::vector<T> awkward_numbers() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values{0, Limits::infinity(), Limits::quiet_NaN(), Limits::max()};
+  for (int exponent = Limits::min_exponent - Limits::digits; exponent < Limits::max_exponent;
+       ++exponent) {
+    for (const T factor : {T{1}, T{1.25}, T{1.9375}})
+      values.push_back(std::ldexp(factor, exponent));
+  }
+  for (int i = 0; i < 6200; ++i) values.push_back(static_cast<T>(i) / 8);
+  for (int i = 0; i < 4000; ++i) values.push_back(static_cast<T>(i * 9.7));
+  for (int i = 1; i < 2000; ++i) values.push_back(static_cast<T>(i * std::numbers::pi / 2));
+  for (size_t i = 0, count = values.size(); i < count; ++i) values.push_back(-values[i]);
+  return values;
+}
+
+/// The error may be `ulps` units in the last place of the result, or of `floor` if that is larger.
+template <class T>
+void expect_close(Tensor (*op)(TensorArg), long double (*exact)(long double), int ulps, T floor) {
+  using Limits = std::numeric_limits<T>;
+  const std::vector<T> inputs = awkward_numbers<T>();
+  const std::vector<T> results = op(tensor(inputs)).template to_vector<T>();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto expected = static_cast<T>(exact(inputs[i]));
+    if (results[i] == expected || (std::isnan(results[i]) && std::isnan(expected))) continue;
+    const T bound = ulps * Limits::epsilon() * std::max({std::abs(expected), floor, Limits::min()});
+    ASSERT_TRUE(std::isfinite(expected) && std::abs(results[i] - expected) <= bound)
+        << fmt::format("{} gives {}, not {}", inputs[i], results[i], expected);
+  }
+}
+
+void expect_close(Tensor (*op)(TensorArg), long double (*exact)(long double), int ulps,
+                  double floor = 0) {
+  expect_close<float>(op, exact, ulps, static_cast<float>(floor));
+  expect_close<double>(op, exact, ulps, floor);
+}
+
+TEST(OverAllNumbers, Exp) {
+  expect_close(exp, [](long double x) { return std::exp(x); }, 2);
+}
+TEST(OverAllNumbers, Log) {
+  expect_close(log, [](long double x) { return std::log(x); }, 4);
+}
+TEST(OverAllNumbers, Tanh) {
+  expect_close(tanh, [](long double x) { return std::tanh(x); }, 4);
+}
+TEST(OverAllNumbers, Sin) {
+  expect_close(sin, [](long double x) { return std::sin(x); }, 4);
+}
+TEST(OverAllNumbers, Cos) {
+  expect_close(cos, [](long double x) { return std::cos(x); }, 4);
+}
+TEST(OverAllNumbers, Sqrt) {
+  expect_close(sqrt, [](long double x) { return std::sqrt(x); }, 1);
+}
+
+TEST(OverAllNumbers, Sigmoid) {
+  // exp(-x) overflows a little before the result would underflow.
+  const auto exact = [](long double x) { return 1 / (1 + std::exp(-x)); };
+  expect_close<float>(sigmoid, exact, 4, 1e-31F);
+  expect_close<double>(sigmoid, exact, 4, 1e-292);
+}
+
+TEST(OverAllNumbers, Rounding) {
+  expect_close(floor, [](long double x) { return std::floor(x); }, 0);
+  expect_close(ceil, [](long double x) { return std::ceil(x); }, 0);
+  expect_close(round, [](long double x) { return std::nearbyint(x); }, 0);
+}
+
+TEST(SpecialValues, OfPowAreThoseOfC) {
+  const std::vector<double> specials{0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, kInf, -kInf, kNaN};
+  for (const double exponent : specials) {
+    for (const double base : specials) {
+      EXPECT_TRUE(holds(pow(full({17}, base, kFloat64), exponent),
+                        std::vector(17, std::pow(base, exponent)), 1e-15))
+          << base << " to the " << exponent;
+    }
+  }
+}
+
+TEST(NaN, PassesThroughExtremaAndRelu) {
+  const Tensor x = tensor({3, kNaN, 1, 5});
+  EXPECT_TRUE(holds(relu(x), {3, kNaN, 1, 5}));
+  EXPECT_TRUE(holds(maximum(x, 2), {3, kNaN, 2, 5}));
+  EXPECT_TRUE(holds(minimum(2, x), {2, kNaN, 1, 2}));
+  EXPECT_TRUE(holds(x.clamp(2, 4), {3, kNaN, 2, 4}));
+  EXPECT_TRUE(holds(x != x, {0, 1, 0, 0}));  // NOLINT(misc-redundant-expression)
+  EXPECT_TRUE(holds(x <= 5, {1, 0, 1, 1}));
+  EXPECT_TRUE(holds(x.isnan(), {0, 1, 0, 0}));
+  EXPECT_TRUE(holds(x.argmax(), {1}));
+  EXPECT_TRUE(holds(x.argmin(), {1}));
+  EXPECT_TRUE(holds(max_pool2d(x.view({1, 2, 2}), 2), {kNaN}));
+}
+
+TEST(NaN, IsFoundAnywhereInALongRow) {
+  for (const int64_t place : {0, 31, 64, 2047, 4998}) {
+    const Tensor x = arange(4999.0);
+    x[place] = kNaN;
+    EXPECT_TRUE(holds(x.max(), {kNaN}));
+    EXPECT_TRUE(holds(stack({x, x}, 1).amin(0), {kNaN, kNaN}));
+    EXPECT_EQ(x.argmax().item<int64_t>(), place);
+    EXPECT_TRUE(x.softmax(0).isnan().all().item<bool>());
+  }
+}
+
+TEST(Softmax, TakesLargeArguments) {
+  EXPECT_TRUE(holds(softmax(tensor({-1e30, 0.0, 1e30}), 0), {0, 0, 1}));
+  EXPECT_TRUE(holds(log_softmax(tensor({-kInf, 0.0, -1000.0}), 0), {-kInf, 0, -1000}));
+  EXPECT_TRUE(holds(softmax(tensor({-kInf, -kInf}), 0), {kNaN, kNaN}));
+  EXPECT_TRUE(holds(softmax(tensor(5.0), 0), {1}));
+}
+
+TEST(Sum, DoesNotDriftOverManyElements) {
+  // A running float32 total stops at 2^24.
+  constexpr int64_t kCount = 20'000'000;
+  EXPECT_TRUE(holds(ones({kCount}).sum(), {kCount}));
+  EXPECT_TRUE(holds(full({kCount / 2, 2}, 0.1).mean(0) * 10, {1, 1}, 2e-6));
+}
+
+TEST(Allclose, TreatsInfinitiesAndNaNAsPyTorchDoes) {
+  EXPECT_TRUE(allclose(tensor({kInf, 1.0}), tensor({kInf, 1.000001})));
+  EXPECT_FALSE(allclose(tensor({1.0}), tensor({kInf})));
+  EXPECT_FALSE(allclose(tensor({1.0}), tensor({1.001})));
+  EXPECT_FALSE(allclose(tensor({kNaN}), tensor({kNaN})));
+  EXPECT_TRUE(allclose(tensor({kNaN}), tensor({kNaN}), 0, 0, /*equal_nan=*/true));
+  EXPECT_FALSE(equal(ones({2}), ones({1})));
+}
+
+}  // namespace
+}  // namespace keen::test

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# usage: repl_test.sh KEEN_CLING_LAUNCHER
+# A tensor and its gradient print in cling, and an error ends neither the session nor its variables.
+# shellcheck source=tests/tools/expect.sh
+source "$(dirname "$0")/expect.sh"
+
+if ! cling=$(command -v "${KEEN_CLING:-cling}"); then
+  echo "skipped: there is no cling on the path or in KEEN_CLING; ./run repl installs it"
+  exit 77
+fi
+output=$("$1" "$cling" 2>&1 <<'INPUT'
+Tensor x = tensor({1.0, 2.0, 3.0}).requires_grad_();
+x
+matmul(x, ones({2}));
+(x * x).sum().backward();
+x.grad()
+INPUT
+)
+expect_text "tensor([1., 2., 3.], requires_grad=true)" "$output"
+expect_text "matmul: cannot multiply [3] by [2]" "$output"
+expect_text "tensor([2., 4., 6.])" "$output"

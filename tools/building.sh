@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Configures and builds with CMake. All output goes to standard error.
+
+# Sets BUILD to the folder of a preset, and configures it if its settings have changed. The rest of
+# the arguments go to CMake. KEEN_BUILD_ROOT moves the folders from ./build.
+configure() {
+  local preset=$1
+  shift
+  use_toolchain
+  BUILD=${KEEN_BUILD_ROOT:-$KEEN_ROOT/build}/$preset
+  local settings=("-DCMAKE_PREFIX_PATH=$KEEN_PREFIX" "-DKEEN_WERROR=${KEEN_WERROR:-OFF}" "$@")
+  locked "$BUILD.lock" configure_unless_done "$preset" "${settings[@]}"
+}
+
+configure_unless_done() {
+  local preset=$1 stamp=$BUILD/settings.txt
+  shift
+  local wanted="$KEEN_ROOT ${CXX:-} $*"
+  [[ -f $stamp && -f $BUILD/build.ninja && $(<"$stamp") == "$wanted" ]] && return
+  rm -f "$stamp"
+  cmake -S "$KEEN_ROOT" -B "$BUILD" --preset "$preset" --fresh --log-level=NOTICE "$@" >&2 ||
+    fail "CMake could not configure $BUILD"
+  echo "$wanted" >"$stamp"
+}
+
+# Builds the given targets in BUILD, or the default ones. Says nothing if there is nothing to do.
+build_targets() { locked "$BUILD.lock" run_ninja "$@" || fail "the build failed"; }
+
+run_ninja() {
+  # Each job may need most of a gigabyte, so there are no more of them than cores.
+  NINJA_STATUS='keen: [%f/%t] ' ninja -C "$BUILD" -j "${KEEN_JOBS:-$(nproc)}" "$@" 2>&1 |
+    sed -u '/^ninja: \(Entering directory\|no work to do\)/d; /Re-checking globbed directories/d' >&2
+}
+
+# Sets USER_FLAGS and USER_LIBRARIES to what a program outside the build needs to use Keen.
+flags_for_users() {
+  USER_FLAGS=(-std=c++20 "-I$BUILD/include")
+  USER_LIBRARIES=("-L$BUILD/lib" "-Wl,-rpath,$BUILD/lib" -lkeen -lfmt -pthread)
+  if [[ -n $KEEN_PREFIX ]]; then
+    USER_FLAGS+=(-isystem "$KEEN_PREFIX/include")
+    USER_LIBRARIES+=("-L$KEEN_PREFIX/lib" "-Wl,-rpath,$KEEN_PREFIX/lib")
+  fi
+}

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# usage: check_layers.sh ROOT
+# Fails if a file includes a later layer than its own, or if a public header, which is one that
+# keen.h reaches, has something that cling cannot link or that would slow every user's build.
+set -euo pipefail
+cd "$1"
+
+read -ra layers < <(sed -n 's/^set(keen_layers \(.*\))$/\1/p' cmake/library.cmake)
+faults=0
+complain() {
+  echo "$*" >&2
+  faults=1
+}
+
+allowed=
+for layer in "${layers[@]}"; do
+  allowed+="${allowed:+|}$layer"
+  [[ -d $layer ]] || continue
+  while read -r line; do
+    complain "$line: $layer/ may include only <keen/($allowed)/...>"
+  done < <(grep -rnE '^\s*#\s*include\s*(<keen/|")' "$layer" | grep -vE "<keen/($allowed)/[^.]*\.[a-z]*>")
+done
+
+declare -A seen=()
+queue=(keen.h)
+while ((${#queue[@]})); do
+  header=${queue[0]}
+  queue=("${queue[@]:1}")
+  [[ -n ${seen[$header]:-} ]] && continue
+  seen[$header]=1
+  while read -r line; do
+    complain "$header:$line: not allowed in a public header"
+  done < <(grep -nE '^[^/]*(thread_local|call_once|#\s*include <(absl|hwy|oneapi)/)' "$header")
+  mapfile -t -O "${#queue[@]}" queue < <(sed -n 's/^#include <keen\/\(.*\)>$/\1/p' "$header")
+done
+exit "$faults"

@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# usage: ./run bench [--filter REGEX] [--json FILE] [--threads N] [--rounds N]
+#
+# Times Keen and LibTorch side by side.
+#
+#   --filter REGEX  only the workloads whose names match
+#   --json FILE     also writes the results there, in Google Benchmark's format
+#   --threads N     for both sides (one for each core)
+#   --rounds N      how often each side is timed, in turns; the median counts (15)
+#
+# The first use installs LibTorch from conda-forge, in an environment of its own.
+
+peer=$(conda_env peer)
+[[ -n $(conda_tool) ]] || fail "the benchmarks need micromamba, mamba or conda on the path"
+configure release
+if ! grep -qx "KEEN_LIBTORCH:PATH=$peer" "$BUILD/CMakeCache.txt"; then
+  locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "$BUILD" >&2
+fi
+build_targets benchmarks
+exec "$BUILD/bin/bench" "$@"

@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# usage: ./run check-all [PART...]
+#
+# Runs the checks that are too slow for CI.
+#
+#   sanitize  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   system    the tests and the main job with the distribution's toolchain, and so without conda
+#   debug     the tests in an unoptimised build, where no vector code is inlined
+#   accuracy  the main job reaches 0.91 on three seeds, and repeats itself exactly
+#   compile   a three-line program compiles within 2.5 s, and the library is within 15 MB
+#   tidy      clang-tidy on every file
+
+test_preset() {
+  configure "$1"
+  build_targets
+  ctest --test-dir "$BUILD" --output-on-failure --no-tests=error "${@:2}"
+}
+
+# Runs the main job, and prints what it says without the speeds.
+train_and_check() {
+  local output
+  output=$("$KEEN_ROOT/run" train "$@" | sed 's/ *[0-9]* images\/s//')
+  say "train $*: ${output##*$'\n'}"
+  awk 'END { exit !(/^test accuracy: / && $3 >= 0.91) }' <<<"$output" || fail "that is below 0.91"
+  echo "$output"
+}
+
+check_sanitize() { test_preset sanitize; }
+
+# An unoptimised kernel takes minutes over the large tensors, so each runs on one instruction set.
+check_debug() {
+  GTEST_FILTER='-*ThirtyOneBits*:*AtOtherSizes*:*DoesNotDrift*' test_preset debug -E '^(ops_|run$)'
+}
+
+check_system() {
+  export KEEN_TOOLCHAIN=system KEEN_WERROR=ON KEEN_BUILD_ROOT=$KEEN_ROOT/build/system
+  "$KEEN_ROOT/run" test
+  train_and_check --seed 0 >/dev/null
+}
+
+check_accuracy() {
+  local first again
+  first=$(train_and_check --seed 0)
+  again=$(train_and_check --seed 0)
+  [[ $first == "$again" ]] || fail "two runs with one seed differ"
+  train_and_check --seed 1 >/dev/null
+  train_and_check --seed 2 >/dev/null
+}
+
+check_compile() {
+  configure release
+  build_targets keen
+  flags_for_users
+  printf '%s\n' '#include <keen/keen.h>' 'using namespace keen;' \
+    'int main() { std::cout << matmul(randn({2, 3}), randn({3, 2})).tanh(); }' >"$BUILD/three.cc"
+  local milliseconds start
+  milliseconds=$(for _ in 1 2 3 4 5; do
+    start=$(date +%s%N)
+    "${CXX:-c++}" "${USER_FLAGS[@]}" -O2 -g1 "$BUILD/three.cc" "${USER_LIBRARIES[@]}" -o "$BUILD/three" || exit
+    echo $((($(date +%s%N) - start) / 1000000))
+  done | sort -n | sed -n 3p)
+  strip -o "$BUILD/stripped.so" "$BUILD/lib/libkeen.so"
+  local bytes
+  bytes=$(wc -c <"$BUILD/stripped.so")
+  say "three lines compile and link in $milliseconds ms (median of 5); the library is $bytes bytes"
+  ((milliseconds <= 2500 && bytes <= 15000000))
+}
+
+check_tidy() { "$KEEN_ROOT/run" lint tidy; }
+
+(($#)) || set -- sanitize system debug accuracy compile tidy
+for part in "$@"; do
+  declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
+done
+failed=()
+for part in "$@"; do
+  say "check-all: $part"
+  # In a condition, bash would ignore a failure in the middle of the part.
+  set +e
+  (
+    set -e
+    "check_$part"
+  )
+  status=$?
+  set -e
+  ((status == 0)) || failed+=("$part")
+done
+((${#failed[@]} == 0)) || fail "check-all: failed: ${failed[*]}"
+say "check-all: passed: $*"

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# usage: ./run lint [--fix] [--since COMMIT] [layers] [format] [shell] [tidy]
+#
+# Checks the layers' includes, and runs clang-format, shellcheck and clang-tidy.
+#
+#   --fix           lets clang-format rewrite the files
+#   --since COMMIT  gives clang-tidy only what has changed since, and what includes a changed header
+#
+# clang-tidy also skips a file if it has passed with the same text, headers and settings.
+
+format_flags=(--dry-run --Werror)
+since=
+parts=()
+while (($#)); do
+  case $1 in
+    --fix) format_flags=(-i) ;;
+    --since)
+      (($# > 1)) || fail "--since needs a commit"
+      since=$2
+      shift
+      ;;
+    layers | format | shell | tidy) parts+=("$1") ;;
+    *) fail "lint does not take \"$1\"; see ./run lint --help" ;;
+  esac
+  shift
+done
+((${#parts[@]})) || parts=(layers format shell tidy)
+
+cd "$KEEN_ROOT" || exit
+linters=$(conda_env lint)/bin
+
+# The project's files, committed or not, that match the patterns.
+files() {
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    if [[ -f $file ]]; then echo "$file"; fi
+  done
+}
+
+for part in "${parts[@]}"; do
+  say "lint: $part"
+  case $part in
+    layers) bash tools/check_layers.sh "$KEEN_ROOT" ;;
+    format) files '*.h' '*.cc' | xargs "$linters/clang-format" "${format_flags[@]}" ;;
+    shell) files run .ci/run '*.sh' | xargs "$linters/shellcheck" --external-sources ;;
+    tidy)
+      # shellcheck source=tools/tidy.sh
+      source tools/tidy.sh
+      tidy "$linters/clang-tidy" "$since"
+      ;;
+  esac || fail "lint: $part failed"
+done

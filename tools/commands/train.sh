@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# usage: ./run train [flags]
+#
+# Trains a convolutional network on Fashion-MNIST, and prints its test accuracy.
+#
+#   --epochs N      passes over the training images (3)
+#   --batch-size N  images in a step (128)
+#   --lr RATE       the peak of the learning rate (0.003)
+#   --seed N        for the first weights and the order of the images (0)
+#   --threads N     CPU threads (one for each core)
+#   --device NAME   where to train (the fastest there is)
+#   --data DIR      the folder with the four IDX files, gzipped or not (installed or downloaded)
+
+# shellcheck source=tools/fashion_mnist.sh
+source "$KEEN_ROOT/tools/fashion_mnist.sh"
+
+needs_data=true
+for argument in "$@"; do
+  [[ $argument == --data || $argument == --data=* ]] && needs_data=false
+done
+if $needs_data; then
+  folder=$(provide_fashion_mnist)
+  set -- --data "$folder" "$@"
+fi
+configure release
+build_targets fashion_mnist
+exec "$BUILD/bin/fashion_mnist" "$@"

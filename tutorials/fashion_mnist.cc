@@ -1,0 +1,107 @@
+// Trains a small convolutional network to tell ten kinds of clothing apart. Run it with ./run
+// train.
+//
+// The data is Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research:
+// 60,000 grey images of 28 by 28 pixels to learn from, and 10,000 to be tested on.
+
+#include <keen/keen.h>
+
+#include <CLI/CLI.hpp>
+
+#include "progress_bar.h"
+
+using namespace keen;
+
+// A model is a struct of layers. KEEN_MODULE names them, so that parameters() can find their
+// weights.
+struct Net : nn::Module {
+  nn::Conv2d conv1{1, 32, 3, {.padding = 1}}, conv2{32, 64, 3, {.padding = 1}};
+  nn::Linear fc1{3136, 128}, fc2{128, 10};
+  KEEN_MODULE(conv1, conv2, fc1, fc2)
+
+  // From images [batch, 1, 28, 28] to a score for each class, [batch, 10].
+  Tensor forward(Tensor x) {
+    x = max_pool2d(relu(conv1(x)), 2);  // [batch, 32, 14, 14]
+    x = max_pool2d(relu(conv2(x)), 2);  // [batch, 64, 7, 7]
+    return fc2(relu(fc1(x.flatten(1))));
+  }
+};
+
+struct Settings {
+  int epochs = 3;
+  int batch_size = 128;
+  double lr = 3e-3;
+  int64_t seed = 0;
+  int threads = get_num_threads();
+  std::string device = to_string(best_device());
+  std::string data = "/usr/share/datasets/fashion-mnist";
+};
+
+// Pixels are bytes, and a network learns best from numbers with a mean of 0 and a deviation of 1.
+// The two constants are the mean and the deviation of the training images.
+static Tensor normalise(const Tensor& images) { return (images / 255 - 0.2860) / 0.3530; }
+
+static void train(Net& net, const data::LabelledImages& examples, const Settings& settings) {
+  // Each pass over this pipeline shuffles anew.
+  const auto batches = data::from_tensors(examples.images, examples.labels)
+                           .shuffle()
+                           .batch(settings.batch_size)
+                           .to(settings.device);
+
+  // The learning rate rises to its peak and then falls to almost nothing.
+  optim::AdamW optimizer(net.parameters());
+  optim::OneCycleLR schedule(
+      optimizer, {.max_lr = settings.lr, .total_steps = settings.epochs * batches.size()});
+
+  for (int epoch = 1; epoch <= settings.epochs; ++epoch) {
+    ProgressBar progress(fmt::format("epoch {}/{}", epoch, settings.epochs), batches.size());
+    for (auto [images, labels] : batches) {
+      optimizer.zero_grad();
+      const Tensor loss = cross_entropy(net(normalise(images)), labels);
+      loss.backward();   // Works out how each weight affects the loss,
+      optimizer.step();  // and moves each to lower it.
+      schedule.step();
+      progress.advance(images.size(0), loss.item<double>());
+    }
+  }
+}
+
+// The fraction of the images whose highest score is that of their label.
+static double accuracy(Net& net, const data::LabelledImages& examples, Device device) {
+  const NoGradGuard no_grad;  // Nothing is learnt here, so nothing needs recording.
+  double correct = 0;
+  for (auto [images, labels] :
+       data::from_tensors(examples.images, examples.labels).batch(250).to(device)) {
+    correct += (net(normalise(images)).argmax(1) == labels).sum().item<double>();
+  }
+  return correct / static_cast<double>(examples.labels.size(0));
+}
+
+int main(int argc, char** argv) try {
+  Settings settings;
+  CLI::App app("Trains a small convolutional network on Fashion-MNIST.");
+  app.option_defaults()->always_capture_default();
+  const CLI::Range positive(1, INT32_MAX);
+  app.add_option("--epochs", settings.epochs, "Passes over the training images")->check(positive);
+  app.add_option("--batch-size", settings.batch_size, "Images in a step")->check(positive);
+  app.add_option("--lr", settings.lr, "The peak of the learning rate")->check(CLI::PositiveNumber);
+  app.add_option("--seed", settings.seed, "For the first weights and the order of the images");
+  app.add_option("--threads", settings.threads, "CPU threads")->check(positive);
+  app.add_option("--device", settings.device, "Where to train");
+  app.add_option("--data", settings.data, "The folder with the four IDX files, gzipped or not");
+  CLI11_PARSE(app, argc, argv);
+
+  set_num_threads(settings.threads);
+  manual_seed(settings.seed);
+  Net net;
+  net.to(settings.device);
+  const data::Mnist mnist = data::load_mnist(settings.data);
+  fmt::print("training on {} images, on {} with {} thread(s)\n", mnist.train.images.size(0),
+             settings.device, settings.threads);
+
+  train(net, mnist.train, settings);
+  fmt::print("test accuracy: {:.4f}\n", accuracy(net, mnist.test, settings.device));
+} catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
+}
