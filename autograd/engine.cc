@@ -92,11 +92,19 @@ bool Engine::advance() {
 void Engine::derive() {
   bool wanted = false;
   for (size_t i = 0; i < node_->input_count && !wanted; ++i) wanted = needs(i);
-  if (!wanted || node_->op->derive == nullptr) return;
+  if (!wanted) return;
+  if (node_->op->derive == nullptr) {
+    // It has overwritten its first input with a constant.
+    if (needs(0)) set(0, zeros_like(grad_));
+    return;
+  }
   node_->op->derive(node_->attributes(), *this);
   if (create_graph_) unpacked_ = {};
   if (retain_graph_) return;
-  for (SavedTensor& saved : node_->saved()) saved.value = Tensor();
+  for (SavedTensor& saved : node_->saved()) {
+    // A number stays: as in PyTorch, a tape that needs nothing else may be run again.
+    if (saved.value.defined() && !header_of(saved.value).has(kLiteral)) saved.value = Tensor();
+  }
 }
 
 void Engine::gather(Leaf& leaf) {

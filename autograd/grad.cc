@@ -3,7 +3,7 @@
 #include <keen/autograd/grad.h>
 
 #include <keen/autograd/engine.h>
-#include <keen/dispatch/thread_state.h>
+#include <keen/dispatch/modes.h>
 #include <keen/ops/creation.h>
 #include <keen/ops/primitives/checks.h>
 
@@ -34,10 +34,7 @@ void seed(const char* op, detail::Engine& engine, const Tensor& output, const Te
 
 void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph,
                       bool create_graph) const {
-  if ((detail::thread_state.forced & detail::kTracerKey) != 0) {
-    fail(ErrorKind::kTrace, "backward",
-         "a graph cannot write to the gradients of leaves; return the results of grad() instead");
-  }
+  detail::refuse_in_trace("backward", "return the results of grad() instead");
   detail::Engine engine(retain_graph.value_or(create_graph), create_graph);
   seed("backward", engine, *this, gradient);
   engine.run();

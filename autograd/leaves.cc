@@ -2,6 +2,7 @@
 
 #include <keen/autograd/node.h>
 #include <keen/core/fail.h>
+#include <keen/dispatch/modes.h>
 
 namespace keen {
 
@@ -32,6 +33,7 @@ const Tensor& Tensor::grad() const {
 }
 
 Tensor& Tensor::mutable_grad() const {
+  detail::refuse_in_trace("mutable_grad", "set or clear gradients outside it");
   if (!is_leaf()) {
     detail::fail(ErrorKind::kAutograd, "mutable_grad",
                  "the recorded result of an op keeps no gradient; ask grad() for it");

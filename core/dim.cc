@@ -267,8 +267,7 @@ std::string to_string(Dim dim) {
   if (!dim.is_symbolic()) return std::to_string(dim.value());
   const detail::Polynomial terms = detail::expand(dim);
   std::string text;
-  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    const auto& [monomial, coefficient] = *term;
+  for (const auto& [monomial, coefficient] : std::vector(terms.rbegin(), terms.rend())) {
     const int64_t magnitude = coefficient < 0 ? -coefficient : coefficient;
     if (!text.empty()) text += coefficient < 0 ? " - " : " + ";
     if (text.empty() && coefficient < 0) text += '-';

@@ -37,7 +37,13 @@ uint32_t dimension_mask(const char* op, const Ints& dims, size_t rank) {
 }
 
 void check_sizes(const char* op, DimSpan sizes) {
+  double elements = 1;
   for (const Dim size : sizes) {
+    if (!size.is_symbolic() && word(size) > 1) elements *= static_cast<double>(word(size));
+    if (elements > 0x1p60) {
+      fail(ErrorKind::kShape, op, "the shape {} is too large: its size would overflow",
+           Shape(sizes));
+    }
     if (known_less(size, 0)) {
       fail(ErrorKind::kShape, op, "the shape {} has the negative size {}", Shape(sizes), size);
     }

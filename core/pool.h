@@ -110,7 +110,7 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
-    if (data_ != nullptr) free_block(data_, bytes_);
+    if (data_ != nullptr) free_block(static_cast<void*>(data_), bytes_);
   }
 
   T* data() const { return data_; }

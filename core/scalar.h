@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
+#include <limits>
 #include <string>
 #include <type_traits>
 
@@ -68,6 +69,26 @@ class Scalar {
   };
   Kind kind_;
 };
+
+namespace detail {
+
+[[noreturn]] void throw_out_of_range(const char* op, Scalar value, long double low,
+                                     long double high);
+
+/// Converts, dropping any fraction, but throws if an integer type has no room for the value. As in
+/// PyTorch, an unsigned type takes a negative number that wraps once.
+template <class T>
+T checked_number(const char* op, Scalar value) {
+  if constexpr (std::integral<T> && !std::same_as<T, bool>) {
+    constexpr auto kHigh = static_cast<long double>(std::numeric_limits<T>::max());
+    constexpr long double kLow = std::is_signed_v<T> ? -kHigh - 1 : -kHigh;
+    const auto exact = value.to<long double>();
+    if (!(exact > kLow - 1 && exact < kHigh + 1)) throw_out_of_range(op, value, kLow, kHigh);
+  }
+  return value.to<T>();
+}
+
+}  // namespace detail
 
 std::string to_string(Scalar value);
 std::ostream& operator<<(std::ostream& out, Scalar value);

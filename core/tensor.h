@@ -92,17 +92,17 @@ class Tensor {
   bool is_contiguous() const { return header().has(detail::kRowMajor); }
 
   // Reading. All of these wait for the work that writes the tensor.
-  /// The value of a tensor with one element, converted to T.
+  /// The value of a tensor with one element, converted to T. Throws if T has no room for it.
   template <class T>
   T item() const {
-    return item().to<T>();
+    return detail::checked_number<T>("item", item());
   }
   Scalar item() const;
   /// The elements in row-major order, converted to T, from any layout and device.
   template <class T>
   std::vector<T> to_vector() const;
   /// The first element of a CPU tensor, whose dtype must be T's. The tape does not see writes
-  /// through it.
+  /// through it, and nor does the channels-last tensor that this may be a copy of.
   template <class T>
   T* data_ptr() const {
     return static_cast<T*>(detail::checked_data(*this, kDtypeOf<T>));
@@ -200,13 +200,16 @@ class Tensor {
   Tensor sum_to_size(const Shape& shape) const;
   Tensor mean(std::optional<Dtype> dtype = {}) const;
   Tensor mean(const Ints& dims, bool keepdim = false, std::optional<Dtype> dtype = {}) const;
-  template <std::same_as<bool> Bool = bool>
-  Tensor var(Bool unbiased = true) const {
+  Tensor var() const { return var(Ints{}); }
+  /// A template, so that neither `var(1)` nor `var({1})` is taken for a bool.
+  template <std::same_as<bool> Bool>
+  Tensor var(Bool unbiased) const {
     return var(Ints{}, unbiased);
   }
   Tensor var(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
-  template <std::same_as<bool> Bool = bool>
-  Tensor std(Bool unbiased = true) const {
+  Tensor std() const { return std(Ints{}); }
+  template <std::same_as<bool> Bool>
+  Tensor std(Bool unbiased) const {
     return std(Ints{}, unbiased);
   }
   Tensor std(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
@@ -285,6 +288,13 @@ inline Header& header_of(const Tensor& tensor) {
 
 inline DimSpan sizes_of(const Tensor& tensor) { return header_of(tensor).sizes(); }
 inline DimSpan strides_of(const Tensor& tensor) { return header_of(tensor).strides(); }
+
+/// The result of a composition that ends in a view of its own temporary. The caller took no view,
+/// so the rules for one that was taken with gradients off must not apply.
+inline Tensor as_new(Tensor view) {
+  header_of(view).flags &= ~(kUntrackedView | kUntrackedViewOfTaped);
+  return view;
+}
 
 /// The elements, unchecked: for kernels.
 template <class T>

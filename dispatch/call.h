@@ -55,14 +55,19 @@ inline void proceed(Call& call) {
 
 [[noreturn]] void throw_undefined_input(const Op& op, size_t index);
 
-[[gnu::always_inline]] inline void dispatch(Call& call) {
+/// The keys of the interceptors that must see a call. Throws if an input is undefined.
+[[gnu::always_inline]] inline uint8_t interceptors_for(const Call& call) {
   uint8_t keys = 0;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Header* header = header_or_null(call.inputs[i]);
     if (header == nullptr) throw_undefined_input(call.op, i);
     keys |= header->all_keys();
   }
-  call.pending = (keys & thread_state.enabled) | thread_state.forced;
+  return (keys & thread_state.enabled) | thread_state.forced;
+}
+
+[[gnu::always_inline]] inline void dispatch(Call& call) {
+  call.pending = interceptors_for(call);
   proceed(call);
 }
 

@@ -1,5 +1,6 @@
 #include <keen/dispatch/modes.h>
 
+#include <keen/core/fail.h>
 #include <keen/dispatch/call.h>
 
 namespace keen {
@@ -21,6 +22,11 @@ void set_key(uint8_t& keys, Key key, bool on) { keys = on ? keys | key : keys & 
 }  // namespace
 
 void set_donation(bool enabled) { thread_state.donation = enabled; }
+
+void refuse_in_trace(const char* op, const char* remedy) {
+  if ((thread_state.forced & kTracerKey) == 0) return;
+  fail(ErrorKind::kTrace, op, "a trace must leave the model as it is; {}", remedy);
+}
 
 Observer::Observer() : outer_(std::exchange(observer, this)) {
   set_key(thread_state.forced, kObserverKey, true);

@@ -30,6 +30,9 @@ namespace detail {
 /// Lets temporaries give their buffers to results, or not. Results are the same either way.
 void set_donation(bool enabled);
 
+/// Throws if this thread is tracing, since a graph could not replay what `op` does.
+void refuse_in_trace(const char* op, const char* remedy);
+
 struct Op;
 
 /// Is told of every op that its thread calls while it lives.

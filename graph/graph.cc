@@ -47,6 +47,20 @@ void bind_input(const Program& program, size_t index, const Tensor& input,
   }
 }
 
+/// A layout can depend on the sizes: at a size of 1, a broadcast operand may have the result's
+/// shape. But the views that follow were chosen for the traced one.
+Tensor with_traced_strides(Tensor result, Shape strides, std::span<const Binding> bindings) {
+  if (result.numel() == 0) return result;
+  bool differs = false;
+  for (int64_t dim = 0; dim < result.dim(); ++dim) {
+    strides[dim] = substitute(strides[dim], bindings);
+    differs = differs || (result.size(dim) > 1 && strides[dim] != result.stride(dim));
+  }
+  if (!differs) return result;
+  return detail::allocate_tensor(result.sym_sizes(), strides, result.dtype(), result.device())
+      .copy_(result);
+}
+
 void replay(const Program::Instruction& instruction, std::span<const Binding> bindings,
             std::vector<Tensor>& values) {
   std::vector<uint64_t> attributes = instruction.attributes;
@@ -58,7 +72,10 @@ void replay(const Program::Instruction& instruction, std::span<const Binding> bi
   dispatch(*instruction.op, attributes.data(), detail::Inputs(inputs), results.data(),
            instruction.in_place);
   for (size_t i = 0; i < instruction.results.size(); ++i) {
-    values[instruction.results[i]] = std::move(results[i]);
+    values[instruction.results[i]] =
+        instruction.op->is(detail::kView)
+            ? std::move(results[i])
+            : with_traced_strides(std::move(results[i]), instruction.strides[i], bindings);
   }
 }
 

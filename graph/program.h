@@ -29,6 +29,7 @@ struct Program {
     std::vector<uint64_t> attributes;  ///< Its bytes, aligned.
     std::vector<size_t> inputs;
     std::vector<size_t> results;  ///< None for a call in place.
+    std::vector<Shape> strides;   ///< Of each result, as it was traced.
     bool in_place;
   };
   struct Output {

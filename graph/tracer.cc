@@ -70,7 +70,7 @@ class Tracer {
     const Op& op = call.op;
     std::array<Spec, kMaxResults> specs;
     infer_results(call, specs.data());
-    Program::Instruction instruction{&op, {}, {}, {}, call.in_place};
+    Program::Instruction instruction{&op, {}, {}, {}, {}, call.in_place};
     instruction.attributes.resize(op.attribute_bytes / sizeof(uint64_t) + 1);
     std::memcpy(instruction.attributes.data(), call.attributes, op.attribute_bytes);
 
@@ -86,6 +86,7 @@ class Tracer {
       call.results[i] = op.is(kView) ? mark_traced(make_view(op, call.inputs[0], specs[i]), 0)
                                      : stand_in(specs[i]);
       instruction.results.push_back(define(call.results[i]));
+      instruction.strides.push_back(specs[i].strides);
     }
     program_.instructions.push_back(std::move(instruction));
   }

@@ -39,6 +39,9 @@ struct Conv2dOptions {
 struct Conv2d : Module {
   Conv2d(int64_t in_channels, int64_t out_channels, Size2 kernel_size,
          const Conv2dOptions& options = {});
+  /// Settings are named: `{.stride = 2}`.
+  template <std::integral T>
+  Conv2d(int64_t, int64_t, Size2, std::initializer_list<T>) = delete;
 
   Parameter weight;  ///< [out_channels, in_channels / groups, kernel height, kernel width]
   Parameter bias;

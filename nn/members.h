@@ -64,7 +64,8 @@ void check_macro(const Self& module) {
 void add_to_path(Error& error, const nn::Module& module);
 
 template <class Self, class... Args>
-decltype(auto) call_forward(Self& module, Args&&... arguments) {
+auto call_forward(Self& module, Args&&... arguments)
+    -> decltype(module.forward(std::forward<Args>(arguments)...)) {
   check_macro(module);
   try {
     return module.forward(std::forward<Args>(arguments)...);
@@ -73,6 +74,9 @@ decltype(auto) call_forward(Self& module, Args&&... arguments) {
     throw;
   }
 }
+
+/// Throws if a copy of the type `copied` would be only a part of a module of the type `whole`.
+void check_whole(const std::type_info& whole, const std::type_info& copied);
 
 /// While one lives, its thread may copy modules.
 class CloneScope {

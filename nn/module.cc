@@ -107,6 +107,12 @@ void add_to_path(Error& error, const nn::Module& module) {
   set_context(error, std::move(context));
 }
 
+void check_whole(const std::type_info& whole, const std::type_info& copied) {
+  if (whole == copied) return;
+  fail(ErrorKind::kValue, "clone", "the module is a {}, but was passed as a {}", name_of(whole),
+       name_of(copied));
+}
+
 CloneScope::CloneScope() { ++clone_depth; }
 CloneScope::~CloneScope() { --clone_depth; }
 
@@ -163,6 +169,7 @@ void Module::to(const TensorOptions& options) {
     if (parameter.grad().defined()) plan(parameter.grad());
   }
   for (const Tensor& buffer : buffers()) plan(buffer);
+  if (!changes.empty()) detail::refuse_in_trace("to", "move the module before it");
   for (const auto& [tensor, moved] : changes) detail::replace_data(tensor, moved);
 }
 

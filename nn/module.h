@@ -56,6 +56,7 @@ class Module {
 /// A copy with weights of its own, and no gradients. Weights that were tied are tied in the copy.
 template <std::derived_from<Module> M>
 M clone(const M& module) {
+  detail::check_whole(typeid(module), typeid(M));
   const detail::CloneScope scope;
   M copy(module);
   detail::unshare_tensors(copy);
@@ -67,16 +68,18 @@ M clone(const M& module) {
 /// Lists a module's members: modules, parameters, buffers, and vectors and optionals of them. Their
 /// names are the keys of its state. It also defines operator(), which calls forward(). A derived
 /// module repeats it, with the inherited members too.
-#define KEEN_MODULE(...)                                                              \
-  void visit_members(::keen::detail::MemberVisitor& keen_visitor) override {          \
-    ::keen::detail::check_macro(*this);                                               \
-    keen_visitor.visit_all(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);                  \
-  }                                                                                   \
-  template <class... KeenArgs>                                                        \
-  decltype(auto) operator()(KeenArgs&&... arguments) {                                \
-    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...); \
-  }                                                                                   \
-  template <class... KeenArgs>                                                        \
-  decltype(auto) operator()(KeenArgs&&... arguments) const {                          \
-    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...); \
+#define KEEN_MODULE(...)                                                                           \
+  void visit_members(::keen::detail::MemberVisitor& keen_visitor) override {                       \
+    ::keen::detail::check_macro(*this);                                                            \
+    keen_visitor.visit_all(#__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);                               \
+  }                                                                                                \
+  template <class... KeenArgs>                                                                     \
+  auto operator()(KeenArgs&&... arguments)                                                         \
+      ->decltype(::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...)) {      \
+    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...);              \
+  }                                                                                                \
+  template <class... KeenArgs>                                                                     \
+  auto operator()(KeenArgs&&... arguments)                                                         \
+      const->decltype(::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...)) { \
+    return ::keen::detail::call_forward(*this, std::forward<KeenArgs>(arguments)...);              \
   }

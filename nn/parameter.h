@@ -26,6 +26,9 @@ class Buffer : public Tensor {
   explicit Buffer(const Tensor& value, BufferOptions options = {})
       : Tensor(value.detach()), options_(options) {}
 
+  /// Takes another value, without its history: `mean = mean * 0.9 + x`.
+  Buffer& operator=(const Tensor& value) { return *this = Buffer(value, options_); }
+
   bool persistent() const { return options_.persistent; }
 
  private:

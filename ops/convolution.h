@@ -16,4 +16,9 @@ struct Conv2dOptions {
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {});
 
+/// LibTorch's positional stride `{1, 1}` would be read as a stride and a padding: write `{.stride =
+/// 1}`.
+template <std::integral T>
+Tensor conv2d(const Tensor&, const Tensor&, const Tensor&, std::initializer_list<T>) = delete;
+
 }  // namespace keen

@@ -4,6 +4,8 @@
 #include <keen/ops/primitives/copies.h>
 #include <keen/ops/primitives/elementwise_family.h>
 
+#include <algorithm>
+
 namespace keen {
 namespace {
 
@@ -76,6 +78,18 @@ void detail::read_elements(const Tensor& tensor, Dtype dtype, void* out) {
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   check_list("cat", tensors);
+  // As in PyTorch, a tensor of the shape [0] joins those of any shape.
+  const auto is_shaped = [](const Tensor& x) {
+    return !detail::same(detail::sizes_of(x), Shape{0});
+  };
+  const auto model = std::ranges::find_if(tensors, is_shaped);
+  if (model != tensors.end() && model->dim() > 1 && !std::ranges::all_of(tensors, is_shaped)) {
+    Shape nothing = model->sym_sizes();
+    nothing[detail::wrap_dim("cat", dim, nothing.size())] = 0;
+    std::vector<Tensor> shaped = tensors;
+    for (Tensor& x : shaped) x = is_shaped(x) ? x : x.view(nothing);
+    return cat(shaped, dim);
+  }
   const detail::CatOp op{
       static_cast<int64_t>(detail::dimension_index("cat", detail::header_of(tensors[0]), dim))};
   const detail::Scratch<const Tensor*> inputs(std::ssize(tensors));

@@ -101,7 +101,7 @@ Tensor tensor(const detail::Literal& values, const TensorOptions& options) {
   const Tensor result = detail::allocate_tensor(shape, options.dtype.value_or(dtype));
   detail::with_type(result.dtype(), [&]<class T>(T) {
     T* next = detail::elements<T>(result);
-    for (const Scalar number : numbers) *next++ = number.to<T>();
+    for (const Scalar number : numbers) *next++ = detail::checked_number<T>("tensor", number);
   });
   return detail::finish_new(result.to(options.device.value_or(kCPU)), options);
 }

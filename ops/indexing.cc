@@ -27,7 +27,7 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   return detail::as_op("index_select", [&] {
     const detail::IndexSelectOp op{dimension_of("index_select", x, dim)};
     const Tensor result = detail::call(op, at_least_1d(x), prepare("index_select", index));
-    return x.dim() == 0 ? result.view({}) : result;
+    return x.dim() == 0 ? detail::as_new(result.view({})) : result;
   });
 }
 
@@ -35,7 +35,7 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   return detail::as_op("gather", [&] {
     const detail::GatherOp op{dimension_of("gather", x, dim)};
     const Tensor result = detail::call(op, at_least_1d(x), prepare("gather", index));
-    return index.dim() == 0 ? result.view({}) : result;
+    return index.dim() == 0 ? detail::as_new(result.view({})) : result;
   });
 }
 
@@ -51,7 +51,7 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
       }
     }
     const Tensor result = detail::call(op, at_least_1d(x), places, values);
-    return x.dim() == 0 ? result.view({}) : result;
+    return x.dim() == 0 ? detail::as_new(result.view({})) : result;
   });
 }
 

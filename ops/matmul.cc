@@ -19,7 +19,7 @@ Tensor on_rows(const Tensor& x, const Multiply& multiply) {
   shape.pop_back();
   const Tensor product = multiply(x.reshape({detail::product(shape), x.sym_size(-1)}));
   shape.push_back(product.sym_size(1));
-  return product.view(shape);
+  return detail::as_new(product.view(shape));
 }
 
 DimSpan batch_sizes(const Tensor& x) { return sizes_of(x).first(x.dim() - 2); }
@@ -67,7 +67,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
       fail(ErrorKind::kShape, "matmul", "cannot multiply {} by {}: inner sizes {} and {} differ",
            a.sym_sizes(), b.sym_sizes(), a.sym_size(-1), b_inner);
     }
-    return multiply(a, b);
+    return detail::as_new(multiply(a, b));
   });
 }
 

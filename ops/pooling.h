@@ -30,4 +30,11 @@ struct AvgPool2dOptions {
 /// The mean of each window.
 Tensor avg_pool2d(const Tensor& x, Size2 kernel_size, const AvgPool2dOptions& options = {});
 
+// LibTorch's positional stride `{1, 1}` would be read as a stride and a padding: write `{.stride =
+// 1}`.
+template <std::integral T>
+Tensor max_pool2d(const Tensor&, Size2, std::initializer_list<T>) = delete;
+template <std::integral T>
+Tensor avg_pool2d(const Tensor&, Size2, std::initializer_list<T>) = delete;
+
 }  // namespace keen

@@ -22,7 +22,7 @@ ValuesAndIndices pick(const char* op, const Tensor& x, int64_t dim, bool keepdim
     const Tensor indices = call(Find{{dim, true}}, x);
     const Tensor values = x.gather(dim, indices);
     if (keepdim) return {values, indices};
-    return {values.squeeze(dim), indices.squeeze(dim)};
+    return {detail::as_new(values.squeeze(dim)), detail::as_new(indices.squeeze(dim))};
   });
 }
 
@@ -49,7 +49,7 @@ Tensor Tensor::sum_to_size(const Shape& shape) const {
   }
   if (dims.empty()) return *this;
   if (dims.size() == lead) return sum(dims);
-  return lead == 0 ? sum(dims, true) : sum(dims, true).view(shape);
+  return lead == 0 ? sum(dims, true) : detail::as_new(sum(dims, true).view(shape));
 }
 
 Tensor Tensor::mean(std::optional<Dtype> dtype) const { return mean(Ints{}, false, dtype); }

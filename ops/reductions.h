@@ -22,8 +22,9 @@ inline Tensor mean(const Tensor& x, const Ints& dims, bool keepdim = false,
   return x.mean(dims, keepdim, dtype);
 }
 /// The variance, divided by n - 1 if `unbiased` and else by n.
-template <std::same_as<bool> Bool = bool>
-Tensor var(const Tensor& x, Bool unbiased = true) {
+inline Tensor var(const Tensor& x) { return x.var(); }
+template <std::same_as<bool> Bool>
+Tensor var(const Tensor& x, Bool unbiased) {
   return x.var(unbiased);
 }
 inline Tensor var(const Tensor& x, const Ints& dims, bool unbiased = true, bool keepdim = false) {
@@ -38,6 +39,9 @@ inline Tensor amin(const Tensor& x, const Ints& dims = {}, bool keepdim = false)
 }
 inline Tensor max(const Tensor& x) { return x.max(); }
 inline Tensor min(const Tensor& x) { return x.min(); }
+/// maximum() and minimum().
+inline Tensor max(const Tensor& a, const Tensor& b) { return a.maximum(b); }
+inline Tensor min(const Tensor& a, const Tensor& b) { return a.minimum(b); }
 /// The largest value along `dim` and its index. The first of equal values has all the gradient.
 inline ValuesAndIndices max(const Tensor& x, int64_t dim, bool keepdim = false) {
   return x.max(dim, keepdim);

@@ -12,7 +12,7 @@ Tensor along(const Tensor& x, int64_t dim) {
       static_cast<int64_t>(detail::wrap_dim(Def::kName, dim, x.dim())) >= x.dim() - 1) {
     return detail::call(Def{}, x);
   }
-  return detail::call(Def{}, x.transpose(dim, -1)).transpose(dim, -1).contiguous();
+  return detail::as_new(detail::call(Def{}, x.transpose(dim, -1)).transpose(dim, -1).contiguous());
 }
 
 }  // namespace

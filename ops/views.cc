@@ -21,7 +21,7 @@ Shape resolve(const char* op, const Tensor& x, const Shape& shape) {
     } else if (detail::known_less(size, 0)) {
       fail(ErrorKind::kShape, op, "the shape {} may have one -1 and no other negative size", shape);
     } else {
-      known *= size;
+      known = detail::as_op(op, [&] { return known * size; });
     }
   }
   if (open != nullptr && same(known, 0)) {
@@ -74,7 +74,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
   // Under Keen's own layout a view may be possible where LibTorch would have copied.
   const bool copies =
       is_relaid(*this) ? !same(op.shape, header().sizes()) : !can_view(*this, op.shape);
-  return copies ? call(op, row_major_copy(*this)) : call(op, *this);
+  return copies ? detail::as_new(call(op, row_major_copy(*this))) : call(op, *this);
 }
 
 Tensor Tensor::contiguous() const {

@@ -95,7 +95,7 @@ require_system_packages() {
   done
   if command -v "${CXX:-c++}" >/dev/null; then
     for header in Abseil:absl/types/span.h fmt:fmt/core.h Highway:hwy/base.h zlib:zlib.h \
-      elfutils:elfutils/libdwfl.h CLI11:CLI/CLI.hpp GoogleTest:gtest/gtest.h; do
+      elfutils:elfutils/libdwfl.h CLI11:CLI/CLI.hpp GoogleTest:gmock/gmock.h; do
       echo "#include <${header#*:}>" | "${CXX:-c++}" -std=c++20 -x c++ -E - >/dev/null 2>&1 ||
         missing+=("${header%%:*}")
     done
@@ -116,7 +116,13 @@ use_toolchain() {
     local packages
     mapfile -t packages < <(packages_of debian)
     apt_install "${packages[@]}"
+    # Its lists are fresh by now, if they had to be.
+    if apt-cache policy libdnnl-dev 2>/dev/null | grep -q 'Candidate: 3\.'; then
+      apt_install libdnnl-dev
+    fi
   else
     require_system_packages
   fi
+  cmake --version | awk 'NR == 1 { split($3, v, "."); exit v[1] * 100 + v[2] < 325 }' ||
+    fail "Keen needs CMake 3.25 or later; install one, or put micromamba on the path"
 }

@@ -37,12 +37,17 @@ tidy() {
   local peer
   peer=$(conda_env peer) || return
   locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "$BUILD" >/dev/null || return
-  # clang-tidy is not the compiler, so it must be told where that one's standard library is.
+  # clang-tidy is not the compiler, so it must be told where that one finds headers.
   TIDY_FLAGS=(--extra-arg=-Wno-unknown-warning-option)
   while read -r folder; do
-    if [[ $folder == *c++* ]]; then TIDY_FLAGS+=("--extra-arg=-isystem$folder"); fi
+    folder=$(realpath "$folder")
+    # g++'s own headers, which have its intrinsics, come last, for what clang lacks.
+    if [[ $folder == */lib/gcc/* && $folder != *c++* ]]; then
+      TIDY_FLAGS+=("--extra-arg=-idirafter$folder")
+    elif [[ $folder != /usr/include && $folder != */sysroot/* ]]; then
+      TIDY_FLAGS+=("--extra-arg=-isystem$folder")
+    fi
   done < <("${CXX:-c++}" -x c++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/\1/p')
-  TIDY_FLAGS+=("--extra-arg=-idirafter$("${CXX:-c++}" -print-file-name=include)")
   if [[ -n $since ]]; then
     changed=$(git diff --name-only "$since" -- && git ls-files --others --exclude-standard) || return
     if grep -q '\.clang-tidy$' <<<"$changed"; then since=; fi

@@ -50,7 +50,7 @@ void Sampler::fetch(int64_t position, std::span<Tensor> item) const {
       sample_order_.narrow(0, first, std::min(length, sample_order_.numel() - first));
   for (size_t i = 0; i < item.size(); ++i) {
     item[i] = tensors_[i].index_select(0, indices.to(tensors_[i].device()));
-    if (batch_size_ == 0) item[i] = item[i].squeeze(0);
+    if (batch_size_ == 0) item[i] = as_new(item[i].squeeze(0));
     if (device_) item[i] = item[i].to(*device_);
   }
 }

@@ -67,6 +67,7 @@ void Optimizer::zero_grad(bool set_to_none) const {
 }
 
 void Optimizer::step() {
+  detail::refuse_in_trace(name_, "take the step outside it");
   const NoGradGuard no_grad;
   for (size_t i = 0; i < parameters_.size(); ++i) {
     const Tensor& parameter = parameters_[i];

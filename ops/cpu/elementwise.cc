@@ -1,12 +1,10 @@
-// Feeds the elementwise loops: straight from the dispatcher where nothing needs working out, and
-// through a Walk otherwise.
+// Feeds the elementwise loops from tensors of any strides and dtypes.
 
 #include <keen/core/geometry.h>
 #include <keen/device/parallel.h>
-#include <keen/dispatch/donation.h>
-#include <keen/dispatch/writes.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/elementwise_loops.h>
+#include <keen/ops/cpu/shortcut.h>
 #include <keen/ops/cpu/walk.h>
 #include <keen/ops/primitives/elementwise.h>
 
@@ -75,84 +73,6 @@ void elementwise_kernel(const Launch& launch) {
   });
 }
 
-[[gnu::noinline]] void run_in_parallel(Loop loop, const Header& result, const void* const* operands,
-                                       size_t arity, unsigned repeated) {
-  parallel_for(word(result.numel), kGrain, [&](int64_t begin, int64_t end) {
-    const size_t skip = begin * element_size(result.dtype);
-    const void* parts[kMaxOperands];
-    for (size_t i = 0; i < arity; ++i) {
-      parts[i] = static_cast<const char*>(operands[i]) + ((repeated >> i & 1) != 0 ? 0 : skip);
-    }
-    loop(static_cast<char*>(result.data) + skip, parts, repeated, end - begin);
-  });
-}
-
-inline Tensor allocate_like(const Header& model, uint8_t flags) {
-  const size_t bytes = word(model.numel) * element_size(model.dtype);
-  if (bytes > kLargestInlinePayload) {
-    Tensor result = allocate_tensor(model.sizes(), model.strides(), model.dtype, kCPU);
-    header_of(result).flags |= flags;
-    return result;
-  }
-  Header* header = new_header(model.dtype, kCPU, model.rank, model.numel, bytes, kRowMajor | flags);
-  copy_dims(model, *header);
-  return adopt(header);
-}
-
-/// The hot path: row-major CPU tensors of one dtype, each of the result's shape or 0-d.
-template <size_t kArity>
-bool shortcut(Call& call) {
-  const Header* headers[kArity];
-  const Header* model = nullptr;
-  for (size_t i = 0; i < kArity; ++i) {
-    headers[i] = header_or_null(call.inputs[i]);
-    if (i == 0 || model->rank == 0) model = headers[i];
-  }
-  const Loop loop =
-      static_cast<const ElementwiseOp&>(call.op).loops[static_cast<size_t>(model->dtype)];
-  if (loop == nullptr) return false;
-
-  const void* operands[kArity];
-  unsigned repeated = 0;
-  uint8_t flags = 0;
-  for (size_t i = 0; i < kArity; ++i) {
-    const Header& header = *headers[i];
-    if (header.dtype != model->dtype || !header.device.is_cpu() || !header.has(kRowMajor)) {
-      return false;
-    }
-    if (&header != model && !same(header.sizes(), model->sizes())) {
-      if (header.rank != 0) return false;
-      repeated |= 1U << i;
-    } else {
-      flags |= header.flags & kRelaid;
-    }
-    operands[i] = header.data;
-  }
-
-  Tensor& result = call.results[0];
-  if (call.in_place) {
-    if ((repeated & 1) != 0) return false;
-    for (size_t i = 1; i < kArity; ++i) {
-      if (may_clobber(call.op, *headers[0], *headers[i])) return false;
-    }
-    begin_write(call.op, *headers[0]);
-    result = call.inputs[0];
-  } else {
-    for (size_t i = 0; (call.donors & ~repeated) >> i != 0 && !result.defined(); ++i) {
-      if ((repeated >> i & 1) == 0 && can_donate(call, i)) result = take_donor(call, i, flags);
-    }
-    if (!result.defined()) result = allocate_like(*model, flags);
-  }
-
-  const Header& out = *header_or_null(result);
-  if (word(out.numel) < 2 * kGrain) {
-    loop(out.data, operands, repeated, word(out.numel));
-  } else {
-    run_in_parallel(loop, out, operands, kArity, repeated);
-  }
-  return true;
-}
-
 [[maybe_unused]] const bool kKernels = [] {
   install_elementwise_loops();
   for_each_elementwise_op([]<class Def>(Def) {
@@ -165,4 +85,23 @@ bool shortcut(Call& call) {
 }();
 
 }  // namespace
+
+void run_in_parallel(Loop loop, const Header& result, const void* const* operands, size_t arity,
+                     unsigned repeated) {
+  parallel_for(word(result.numel), kGrain, [&](int64_t begin, int64_t end) {
+    const size_t skip = begin * element_size(result.dtype);
+    const void* parts[kMaxOperands];
+    for (size_t i = 0; i < arity; ++i) {
+      parts[i] = static_cast<const char*>(operands[i]) + ((repeated >> i & 1) != 0 ? 0 : skip);
+    }
+    loop(static_cast<char*>(result.data) + skip, parts, repeated, end - begin);
+  });
+}
+
+Tensor allocate_large_like(const Header& model, uint8_t flags) {
+  Tensor result = allocate_tensor(model.sizes(), model.strides(), model.dtype, kCPU);
+  header_of(result).flags |= flags;
+  return result;
+}
+
 }  // namespace keen::detail

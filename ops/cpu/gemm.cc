@@ -11,6 +11,7 @@
 #include <keen/ops/cpu/transpose.h>
 
 #include <algorithm>
+#include <array>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -26,7 +27,7 @@ namespace {
 constexpr int kTileRows = 6;
 /// With the rows, as many totals as leave a register for each vector of b and one for a.
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int64_t kPanelBytes = 20 << 10;
+constexpr int64_t kPanelBytes = (HWY_TARGET == HWY_AVX3 ? 32 : 20) << 10;
 constexpr int64_t kBlockBytes = 320 << 10;
 
 /// `p.n` columns, at most kVectors vectors' worth, of kRows rows. All of b's vectors are readable.
@@ -39,6 +40,13 @@ template <class T, int kRows, int kVectors>
   const int64_t a_rows = p.a.row_stride;
   const int64_t a_step = p.a.column_stride;
   const int64_t b_step = p.b.row_stride;
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+    // The rows of a large result are far apart, where no hardware prefetcher follows.
+    for (int64_t i = 0; i < kVectors * V::kLanes; i += 64 / sizeof(T)) {
+      __builtin_prefetch(p.c + r * p.c_stride + std::min(i, p.n - 1), 1);
+    }
+  }
 #pragma GCC unroll 2
   for (int64_t left = p.k; left > 0; --left, a += a_step, b += b_step) {
     V row[kVectors];
@@ -145,8 +153,55 @@ void multiply_block(Product<T> block) {
   }
 }
 
+/// The dot products of `x` with kLines lines, `stride` apart, all of `length` consecutive elements.
+template <class T, int kLines>
+[[gnu::flatten]] std::array<T, kLines> dots(const T* x, const T* lines, int64_t stride,
+                                            int64_t length) {
+  using V = Pack<T>;
+  V totals[kLines];
+  for (int64_t i = 0; i < length; i += V::kLanes) {
+    const V factor = V::load(x + i, length - i);
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line) {
+      totals[line] = mul_add(factor, V::load(lines + line * stride + i, length - i), totals[line]);
+    }
+  }
+  std::array<T, kLines> sums{};
+  for (int line = 0; line < kLines; ++line) sums[line] = sum_of_lanes(totals[line]);
+  return sums;
+}
+
+/// A product with very few rows or columns whose operands both run along k, as a layer's does on
+/// one sample. Packing would cost more than the arithmetic, and a tile would be mostly empty.
+template <class T>
+void multiply_by_dots(const Product<T>& p) {
+  const bool few_rows = p.m <= p.n;
+  const Matrix<T> few = few_rows ? p.a : p.b.transposed();
+  const Matrix<T> many = few_rows ? p.b.transposed() : p.a;
+  const int64_t count = std::max(p.m, p.n);
+  for (int64_t j = 0; j < count;) {
+    const int64_t lines = count - j >= 4 ? 4 : 1;
+    for (int64_t i = 0; i < std::min(p.m, p.n); ++i) {
+      const T* x = few.from(i, 0).data;
+      const T* first = many.from(j, 0).data;
+      const std::array<T, 4> sums = lines == 4 ? dots<T, 4>(x, first, many.row_stride, p.k)
+                                               : std::array<T, 4>{dots<T, 1>(x, first, 0, p.k)[0]};
+      for (int64_t line = 0; line < lines; ++line) {
+        const int64_t row = few_rows ? i : j + line;
+        const int64_t column = few_rows ? j + line : i;
+        const T addend = p.addend != nullptr ? p.addend[row * p.addend_stride + column] : 0;
+        p.c[row * p.c_stride + column] = hn::GetLane((Pack<T>(sums[line]) + Pack<T>(addend)).raw);
+      }
+    }
+    j += lines;
+  }
+}
+
 template <class T>
 void multiply(const Product<T>& p) {
+  if (std::min(p.m, p.n) <= 3 && p.k >= 32 && p.a.column_stride == 1 && p.b.row_stride == 1) {
+    return multiply_by_dots(p);
+  }
   constexpr int64_t kMostDepth =
       std::min<int64_t>(kPanelBytes / (kTileVectors * Pack<T>::kLanes * sizeof(T)), 320);
   if (p.k <= kMostDepth && p.m * p.k * int64_t{sizeof(T)} <= kBlockBytes) return multiply_block(p);

@@ -7,6 +7,7 @@
 #include <keen/device/threads.h>
 
 #include <array>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -82,8 +83,8 @@ struct Plan {
   Step reorder;
 };
 
-enum Problem : int64_t { kProduct, kForward, kInputGradient, kWeightGradient };
-using Key = std::array<int64_t, 20>;
+enum Problem : uint8_t { kForward, kInputGradient, kWeightGradient };
+using Key = std::array<int64_t, 17>;
 
 /// oneDNN caches its primitives too, but finding one there costs more than a small convolution.
 template <class Make>
@@ -101,17 +102,6 @@ std::shared_ptr<const Plan> cached_plan(Key key, const Make& make) {
 
 bool is_fast(const dnnl::primitive_desc_base& description) {
   return description && !std::string_view(description.impl_info_str()).starts_with("ref");
-}
-
-/// Runs `body` and gives oneDNN's failures Keen's type.
-template <class Body>
-bool reporting(const char* op, const Body& body) {
-  try {
-    return body();
-  } catch (const dnnl::error& error) {
-    fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kDevice, op,
-         "oneDNN failed: {}", error.what());
-  }
 }
 
 Dims pair_of(Size2 size, int64_t less = 0) { return {size.h - less, size.w - less}; }
@@ -154,7 +144,12 @@ Plan plan_convolution(Problem problem, const ImagePair& p, int64_t groups, bool 
 /// Calls `run(plan, room)`, with room for the weights in the plan's layout.
 template <class Run>
 bool with_plan(Problem problem, const ImagePair& p, int64_t groups, bool has_bias, const Run& run) {
-  return reporting("conv2d", [&] {
+  // oneDNN copies the padded image, and fails or stalls on windows that mostly miss the real one.
+  if (std::max({p.stride.h, p.padding.h, p.dilation.h}) > p.in.h + p.kernel.h ||
+      std::max({p.stride.w, p.padding.w, p.dilation.w}) > p.in.w + p.kernel.w) {
+    return false;
+  }
+  try {
     const Key key{problem,      p.batch,      p.in_channels, p.out_channels,
                   p.in.h,       p.in.w,       p.kernel.h,    p.kernel.w,
                   p.stride.h,   p.stride.w,   p.padding.h,   p.padding.w,
@@ -166,47 +161,38 @@ bool with_plan(Problem problem, const ImagePair& p, int64_t groups, bool has_bia
     const Scratch<std::byte> room(static_cast<int64_t>(plan->reorder.layout(side).get_size()));
     run(*plan, room.data());
     return true;
-  });
+  } catch (const dnnl::error& error) {
+    fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kDevice, "conv2d",
+         "oneDNN failed: {}", error.what());
+  }
 }
 
-bool is_plain(const Matrix<float>& matrix, int64_t rows, int64_t columns) {
-  return (matrix.column_stride == 1 && matrix.row_stride >= columns) ||
-         (matrix.row_stride == 1 && matrix.column_stride >= rows);
+/// A matrix as BLAS takes it: 'N' or 'T' and the distance between its lines, or 0 if it is neither.
+std::pair<char, int64_t> blas_form(const Matrix<float>& matrix, int64_t rows, int64_t columns) {
+  if (matrix.column_stride == 1 && matrix.row_stride >= columns) return {'N', matrix.row_stride};
+  if (matrix.row_stride == 1 && matrix.column_stride >= rows) return {'T', matrix.column_stride};
+  return {0, 0};
 }
 
 }  // namespace
 
+// At these sizes sgemm is as fast as the matmul primitive with AVX-512, and faster with AVX2.
 bool multiply(const Product<float>& p) {
   constexpr int64_t kLeast = 384;
-  if (std::min({p.m, p.n, p.k}) < kLeast || !is_plain(p.a, p.m, p.k) || !is_plain(p.b, p.k, p.n)) {
-    return false;
-  }
-  return reporting("matmul", [&] {
-    const Key key{kProduct,
-                  p.m,
-                  p.n,
-                  p.k,
-                  p.a.row_stride,
-                  p.a.column_stride,
-                  p.b.row_stride,
-                  p.b.column_stride,
-                  p.c_stride,
-                  p.addend != nullptr};
-    const auto plan = cached_plan(key, [&]() -> Plan {
-      const dnnl::matmul::primitive_desc description(
-          engine(), Layout({p.m, p.k}, kF32, {p.a.row_stride, p.a.column_stride}),
-          Layout({p.k, p.n}, kF32, {p.b.row_stride, p.b.column_stride}),
-          p.addend != nullptr ? Layout({1, p.n}, kF32, Tag::ab) : Layout(),
-          Layout({p.m, p.n}, kF32, {p.c_stride, 1}), attributes(), /*allow_empty=*/true);
-      return {is_fast(description) ? Step(description) : Step(), {}};
-    });
-    if (!plan->main) return false;
-    plan->main.run({{DNNL_ARG_SRC, p.a.data},
-                    {DNNL_ARG_WEIGHTS, p.b.data},
-                    {DNNL_ARG_BIAS, p.addend},
-                    {DNNL_ARG_DST, p.c}});
-    return true;
+  if (std::min({p.m, p.n, p.k}) < kLeast) return false;
+  const auto [a_form, a_stride] = blas_form(p.a, p.m, p.k);
+  const auto [b_form, b_stride] = blas_form(p.b, p.k, p.n);
+  if (a_form == 0 || b_form == 0) return false;
+  parallel_for(p.addend != nullptr ? p.m : 0, grain_for(p.n), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      std::memmove(p.c + row * p.c_stride, p.addend + row * p.addend_stride, p.n * sizeof(float));
+    }
   });
+  share_thread_count();
+  const dnnl_status_t status =
+      dnnl_sgemm(a_form, b_form, p.m, p.n, p.k, 1, p.a.data, a_stride, p.b.data, b_stride,
+                 p.addend != nullptr ? 1 : 0, p.c, p.c_stride);
+  return status == dnnl_success;
 }
 
 bool convolve(const ImagePair& images, int64_t groups, const float* x, const float* weight,
@@ -220,6 +206,8 @@ bool convolve(const ImagePair& images, int64_t groups, const float* x, const flo
 
 bool input_gradient(const ImagePair& images, int64_t groups, const float* dy, const float* weight,
                     float* dx) {
+  // oneDNN spreads the input's channels over a vector, and so few would leave most of it idle.
+  if (images.in_channels <= 4) return false;
   return with_plan(kInputGradient, images, groups, false, [&](const Plan& plan, void* room) {
     plan.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, room}});
     plan.main.run({{DNNL_ARG_DIFF_DST, dy}, {DNNL_ARG_WEIGHTS, room}, {DNNL_ARG_DIFF_SRC, dx}});

@@ -1,7 +1,7 @@
 #pragma once
 
-// The float32 work that oneDNN does faster than Keen's own kernels. Each function returns false,
-// and does nothing, for a problem that it leaves to them.
+// The float32 work that oneDNN does faster than Keen's own kernels. Each function returns false for
+// a problem that it leaves to them.
 
 #include <keen/ops/cpu/gemm.h>
 #include <keen/ops/cpu/image_pair.h>

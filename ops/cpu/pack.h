@@ -21,6 +21,21 @@ namespace keen::detail::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+#if HWY_TARGET != HWY_SCALAR
+/// Stores fewer lanes than `whole` has. AVX2's masked store takes over ten cycles on AMD's
+/// processors.
+template <class Tag, class Vector, class T>
+void store_by_halves(Tag /*whole*/, Vector lanes, T* to, int64_t count) {
+  if constexpr (hn::MaxLanes(Tag()) > 1) {
+    const hn::Half<Tag> half;
+    constexpr int64_t kHalf = hn::MaxLanes(hn::Half<Tag>());
+    if (count < kHalf) return store_by_halves(half, hn::LowerHalf(half, lanes), to, count);
+    hn::StoreU(hn::LowerHalf(half, lanes), half, to);
+    if (count > kHalf) store_by_halves(half, hn::UpperHalf(half, lanes), to + kHalf, count - kHalf);
+  }
+}
+#endif
+
 // A formula is defined once, outside any instruction set, and [[gnu::flatten]] on the loop inlines
 // it. Where nothing is inlined, as in a debug build, the two sides would disagree on how a vector
 // is passed. A copy constructor that is not trivial makes both pass it in memory.
@@ -67,12 +82,10 @@ struct Pack {
   }
   void store(T* to, int64_t count) const {
     if (count >= kLanes) return store(to);
-#if HWY_MAJOR == 1 && HWY_MINOR < 1
-    T lanes[kLanes];
-    store(lanes);
-    for (int64_t i = 0; i < kLanes && i < count; ++i) to[i] = lanes[i];
-#else
-    hn::StoreN(raw, Tag(), to, count);
+#if HWY_TARGET == HWY_AVX3
+    hn::BlendedStore(raw, first(count).raw, Tag(), to);
+#elif HWY_TARGET != HWY_SCALAR
+    store_by_halves(Tag(), raw, to, count);
 #endif
   }
 

@@ -59,8 +59,9 @@ Pack<T> exp(Pack<T> x) {
   // Just past where the result overflows, and past where it rounds to zero.
   const Pack<T> high(sizeof(T) == 4 ? 89 : 710);
   const Pack<T> low(sizeof(T) == 4 ? -105 : -746);
-  const Pack<T> within = choose(x < high, choose(x > low, x, low), high);
-  return choose(is_nan(x), x, Pack<T>(hn::Exp(hn::ScalableTag<T>(), within.raw)));
+  const Mask<T> nan = is_nan(x);
+  const auto within = hn::Min(hn::Max(hn::IfThenZeroElse(nan.raw, x.raw), low.raw), high.raw);
+  return choose(nan, x, Pack<T>(hn::Exp(hn::ScalableTag<T>(), within)));
 }
 
 template <class T>

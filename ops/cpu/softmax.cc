@@ -22,12 +22,37 @@ namespace {
 template <class T>
 Pack<T> row_maximum(const T* x, int64_t length) {
   using V = Pack<T>;
-  V most(x[0]);
-  for (int64_t i = 0; i < length; i += V::kLanes) {
-    const V values = V::load(x + i, length - i);
-    most = choose(V::first(length - i) & (values > most), values, most);
+  V even(x[0]);
+  V odd(x[0]);
+  int64_t i = 0;
+  for (; i + 2 * V::kLanes <= length; i += 2 * V::kLanes) {
+    even = V(hn::Max(even.raw, V::load(x + i).raw));
+    odd = V(hn::Max(odd.raw, V::load(x + i + V::kLanes).raw));
   }
-  return V(hn::MaxOfLanes(hn::ScalableTag<T>(), most.raw));
+  for (; i < length; i += V::kLanes) {
+    even = V(hn::Max(even.raw, choose(V::first(length - i), V::load(x + i, length - i), odd).raw));
+  }
+  return V(hn::MaxOfLanes(hn::ScalableTag<T>(), hn::Max(even.raw, odd.raw)));
+}
+
+/// Writes exp(x - most) to y, and returns the sum.
+template <class T>
+T exponentiate(const T* x, Pack<T> most, T* y, int64_t count) {
+  using V = Pack<T>;
+  V sum(0);
+  int64_t i = 0;
+  for (; i + V::kLanes <= count; i += V::kLanes) {
+    const V power = exp(V::load(x + i) - most);
+    power.store(y + i);
+    sum = sum + power;
+  }
+  if (i < count) {
+    const Mask<T> inside = V::first(count - i);
+    const V power = exp(choose(inside, V::load(x + i, count - i) - most, V(0)));
+    power.store(y + i, count - i);
+    sum = sum + choose(inside, power, V(0));
+  }
+  return sum_of_lanes(sum);
 }
 
 template <class T>
@@ -37,14 +62,8 @@ template <class T>
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     const V most = row_maximum(x, length);
     double total = 0;
-    for (int64_t block = 0; block < length; block += kBlock) {
-      V sum(0);
-      for (int64_t i = block; i < std::min(length, block + kBlock); i += V::kLanes) {
-        const V power = exp(choose(V::first(length - i), V::load(x + i, length - i) - most, V(0)));
-        if (!logarithm) power.store(y + i, length - i);
-        sum = sum + choose(V::first(length - i), power, V(0));
-      }
-      total += sum_of_lanes(sum);
+    for (int64_t i = 0; i < length; i += kBlock) {
+      total += exponentiate(x + i, most, y + i, std::min(kBlock, length - i));
     }
     const V factor(logarithm ? std::log(static_cast<T>(total)) : 1 / static_cast<T>(total));
     for (int64_t i = 0; i < length; i += V::kLanes) {

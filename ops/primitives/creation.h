@@ -49,6 +49,8 @@ struct FullOp {
   void infer(Inputs /*inputs*/, Spec& result) const {
     describe_new(kName, shape, dtype, device, result);
     if (literal) result.flags = kLiteral;
+    if (!value.is_symbolic())
+      with_type(dtype, [&]<class T>(T) { checked_number<T>(kName, value); });
   }
 };
 

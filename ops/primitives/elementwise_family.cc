@@ -2,6 +2,7 @@
 
 #include <keen/core/fail.h>
 #include <keen/core/geometry.h>
+#include <keen/ops/cpu/shortcut.h>
 #include <keen/ops/primitives/creation.h>
 
 #include <optional>
@@ -39,13 +40,24 @@ void choose_layout(Inputs inputs, Spec& result) {
 }
 
 template <size_t kArity>
+[[gnu::noinline]] Tensor call_dispatcher(const ElementwiseOp& op,
+                                         std::array<const Tensor*, kArity> inputs, uint8_t donors,
+                                         bool in_place) {
+  Tensor result;
+  Call call{op, &op, Inputs(inputs), &result, in_place, donors};
+  dispatch(call);
+  return result;
+}
+
+template <size_t kArity>
 [[gnu::always_inline]] inline Tensor call_on(const ElementwiseOp& op,
                                              const std::array<const Tensor*, kArity>& inputs,
                                              uint8_t donors, bool in_place) {
   Tensor result;
   Call call{op, &op, Inputs(inputs), &result, in_place, donors};
-  dispatch(call);
-  return result;
+  if (interceptors_for(call) == 0 && op.shortcut != nullptr && shortcut<kArity>(call))
+    return result;
+  return call_dispatcher(op, inputs, donors, in_place);
 }
 
 /// Stores each number in the dtype that the op will compute in, which loses nothing and needs no
@@ -107,8 +119,9 @@ void infer_elementwise(const Op& op, const void* /*attributes*/, Inputs inputs, 
 Tensor make_literal(Scalar number, Dtype dtype) {
   if (number.is_symbolic()) return call(FullOp{{}, number, dtype, kCPU, /*literal=*/true});
   Header* header = new_header(dtype, kCPU, 0, 1, sizeof(double), kRowMajor | kLiteral);
-  with_type(dtype, [&]<class T>(T) { *static_cast<T*>(header->data) = number.to<T>(); });
-  return adopt(header);
+  Tensor literal = adopt(header);
+  with_type(dtype, [&]<class T>(T) { *elements<T>(literal) = checked_number<T>("fill", number); });
+  return literal;
 }
 
 template <size_t kArity>

@@ -5,6 +5,8 @@
 
 #include <keen/ops/primitives/creation.h>
 
+#include <cfloat>
+
 namespace keen::detail {
 
 struct UniformOp {
@@ -20,8 +22,10 @@ struct UniformOp {
 
   void infer(Inputs /*inputs*/, Spec& result) const {
     check_floating(kName, dtype);
-    if (!(from <= to) || __builtin_isinf(to - from)) {
-      fail(ErrorKind::kValue, kName, "expected a finite range, but got [{}, {})", from, to);
+    const double most = dtype == kFloat32 ? FLT_MAX : DBL_MAX;
+    if (!(from <= to && from >= -most && to <= most && to - from <= most)) {
+      fail(ErrorKind::kValue, kName, "expected a finite range of {}, but got [{}, {})", dtype, from,
+           to);
     }
     describe_new(kName, shape, dtype, device, result);
   }

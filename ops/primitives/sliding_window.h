@@ -61,7 +61,7 @@ struct SlidingWindow {
 /// Calls `body` on x [batch, channels, h, w], or on a batch of the one image x [channels, h, w].
 template <class Body>
 Tensor on_images(const char* op, const Tensor& x, const Body& body) {
-  if (x.defined() && x.dim() == 3) return body(x.unsqueeze(0)).squeeze(0);
+  if (x.defined() && x.dim() == 3) return as_new(body(x.unsqueeze(0)).squeeze(0));
   if (x.defined() && x.dim() != 4) {
     fail(ErrorKind::kShape, op, "expected [batch, channels, h, w] or [channels, h, w], but got {}",
          x.sym_sizes());

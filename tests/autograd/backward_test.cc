@@ -99,6 +99,14 @@ TEST(Backward, FreesWhatWasSavedUnlessRetained) {
   EXPECT_TRUE(holds(x.grad(), {12}));
 }
 
+TEST(Backward, RunsAgainThroughOpsThatSavedOnlyNumbers) {
+  const Tensor x = leaf({1, 1});
+  const Tensor y = (x * 4).mean();
+  y.backward();
+  y.backward();
+  EXPECT_TRUE(holds(x.grad(), {4, 4}));
+}
+
 TEST(Backward, RefusesWhatItCannotStartFrom) {
   const Tensor y = leaf({1, 2}) * 2;
   EXPECT_ERROR(kAutograd, "has the shape [2]", y.backward());

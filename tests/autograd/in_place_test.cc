@@ -49,10 +49,10 @@ TEST(InPlace, PutsAPlainTensorAndItsViewsOnTheTape) {
   EXPECT_TRUE(holds(x.grad(), {0, 3}));
 }
 
-TEST(InPlace, WithNoDerivativeCutsTheHistory) {
+TEST(InPlace, WithNoDerivativeGivesAZeroGradient) {
   const Tensor x = leaf({1});
-  ((x * 2).gt_(0) + x).backward();
-  EXPECT_TRUE(holds(x.grad(), {1}));
+  (x * 2).gt_(0).backward();
+  EXPECT_TRUE(holds(x.grad(), {0}));
 }
 
 TEST(InPlace, OnAViewTakenWithGradientsOffIsRefused) {

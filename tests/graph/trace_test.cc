@@ -59,6 +59,24 @@ TEST(Trace, TakesInputsOfAnyStrides) {
       holds(trace(flat, {ones({2, 2})}).run({arange(4.0).view({2, 2}).t()})[0], {0, 2, 1, 3}));
 }
 
+TEST(Trace, KeepsItsLayoutWhereASizeOfOneWouldChangeIt) {
+  const Tensor places = randn({1, 4, 3});
+  const auto function = [&](const Tensor& x) { return (places.transpose(1, 2) + x).flatten(1); };
+  const Tensor x = randn({1, 3, 4});
+  EXPECT_TRUE(
+      matches(trace(function, {randn({5, 3, 4})}, dynamic_batch()).run({x})[0], function(x)));
+}
+
+TEST(Trace, TakesAModuleAndLeavesItUnchanged) {
+  Mlp net;
+  const Tensor x = randn({2, 12});
+  net(x).sum().backward();
+  EXPECT_ERROR(kTrace, "move the module before", trace([&] { return net.to(kFloat64), x; }, {}));
+  EXPECT_ERROR(kTrace, "gradients outside", trace([&] { return net.zero_grad(), x; }, {}));
+  EXPECT_TRUE(net.fc1.bias.grad().defined());
+  EXPECT_TRUE(matches(trace(net, {x}).run({x})[0], net(x)));
+}
+
 TEST(Trace, DrawsNewRandomNumbersInEachReplay) {
   const Graph graph = trace([](const Tensor& x) { return x + randn_like(x); }, {zeros({4})});
   manual_seed(5);

@@ -86,6 +86,14 @@ TEST(Module, MustRepeatTheMacroWhenDerived) {
   EXPECT_ERROR(kValue, "Forgetful derives from", Forgetful()(ones({2})));
   EXPECT_ERROR(kValue, "Forgetful derives from", Forgetful().parameters());
   EXPECT_EQ(Careful()(ones({2})).size(0), 3);
+  EXPECT_ERROR(kValue, "was passed as", nn::clone<Block>(Careful()));
+}
+
+TEST(Buffer, TakesANewValueWithoutItsHistory) {
+  nn::Buffer mean(ones({1}), {.persistent = false});
+  mean = mean * leaf({3});
+  EXPECT_TRUE(holds(mean, {3}));
+  EXPECT_FALSE(mean.requires_grad() || mean.persistent());
 }
 
 TEST(Module, ConvertsWithoutChangingWhichTensorsItHas) {

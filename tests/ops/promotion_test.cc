@@ -43,6 +43,16 @@ TEST(Integers, Wrap) {
   EXPECT_TRUE(holds(pow(tensor({2, -1, 1, 3}), tensor({-1, -3, -2, 5})), {0, -1, 1, 243}));
 }
 
+TEST(Integers, RefuseANumberThatTheyHaveNoRoomFor) {
+  EXPECT_ERROR(kValue, "full: 300 does not fit in an integer from 0 to 255",
+               full({1}, 300, kUInt8));
+  EXPECT_ERROR(kValue, "does not fit", one(kInt32).fill_(1e10));
+  EXPECT_ERROR(kValue, "masked_fill: -inf", one(kInt64).masked_fill(one(kBool), -kInf));
+  EXPECT_ERROR(kValue, "tensor: nan", tensor({kNaN}, kInt64));
+  EXPECT_ERROR(kValue, "item: 1099511627776", tensor(int64_t{1} << 40).item<int>());
+  EXPECT_TRUE(holds(full({1}, -1, kUInt8), {255}));
+}
+
 TEST(Integers, SumInInt64) {
   EXPECT_TRUE(matches(full({300, 2}, 255, kUInt8).sum(0), tensor({76500, 76500})));
   EXPECT_TRUE(matches(ones({5000}, kBool).sum(), tensor(5000)));

@@ -49,6 +49,7 @@ TEST(Random, RefusesBadRanges) {
   EXPECT_ERROR(kValue, "[3, 3) is empty", randint(3, 3, {1}));
   EXPECT_ERROR(kValue, "uint8 cannot hold", randint(257, {1}, kUInt8));
   EXPECT_ERROR(kValue, "finite range", empty({1}).uniform_(1, 0));
+  EXPECT_ERROR(kValue, "finite range of float32", empty({1}).uniform_(-3e38, 3e38));
   EXPECT_ERROR(kValue, "deviation", empty({1}).normal_(0, -1));
   EXPECT_ERROR(kDtype, "randn: expected float32 or float64", randn({1}, kInt64));
 }

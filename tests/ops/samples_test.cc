@@ -201,6 +201,18 @@ TEST_P(EveryOp, IsTheSameWithAndWithoutReusingTemporaries) {
     EXPECT_TRUE(matches(outcomes[1][i], outcomes[0][i]));
 }
 
+TEST_P(EveryOp, GivesAnOrdinaryTensorWithGradientsOff) {
+  const Case inputs(sample(), kSmall, kFloat32);
+  const Tensor result = (NoGradGuard(), inputs.run());
+  const auto is_viewed = [&](const Tensor& input) { return result.is_alias_of(input); };
+  const bool is_a_view =
+      std::ranges::any_of(inputs.tensors, is_viewed) || sample().name == "window";
+  EXPECT_FALSE(result.requires_grad());
+  if (result.is_floating_point() && !is_a_view) {
+    EXPECT_TRUE(result.add_(leaf(1)).requires_grad());
+  }
+}
+
 TEST_P(EveryOp, HasTheSameShapesOnMeta) {
   Case inputs(sample(), kSmall, kFloat32);
   const Tensor expected = inputs.run();

@@ -106,6 +106,39 @@ TEST(Arguments, ThatAreIndicesAreChecked) {
   EXPECT_ERROR(kShape, "only dimension 0 may differ", cat({ones({1, 2}), ones({1, 3})}));
 }
 
+TEST(Arguments, ThatAreDimensionsAreNotTakenForFlags) {
+  const Tensor x = arange(6.0).view({2, 3});
+  EXPECT_TRUE(holds(x.var({1}), {1, 1}));
+  EXPECT_TRUE(holds(x.std({-1}), {1, 1}));
+  EXPECT_TRUE(holds(var(x, {0}), {4.5, 4.5, 4.5}));
+  EXPECT_TRUE(holds(x.var(0), {4.5, 4.5, 4.5}));
+  EXPECT_TRUE(holds(x[0].var(false) * 3, {2}, 1e-6));
+}
+
+template <class T>
+concept TakesPositionalSettings = requires(T x) { conv2d(x, x, x, {1, 1}); } || requires(T x) {
+  max_pool2d(x, 2, {1, 1});
+} || requires(T x) { avg_pool2d(x, 2, {1}); };
+
+TEST(Arguments, ThatLibTorchReadsAsAStrideDoNotCompile) {
+  EXPECT_FALSE(TakesPositionalSettings<Tensor>);
+}
+
+TEST(Convolution, TakesWindowsThatMostlyMissTheImage) {
+  for (const int64_t far : {100'000, INT32_MAX}) {
+    const Tensor x = ones({1, 8, 4, 4}).requires_grad_();
+    const Tensor w = ones({1, 8, 3, 3}).requires_grad_();
+    const Tensor y = conv2d(x, w, {}, {.stride = far, .padding = far});
+    y.sum().backward();
+    EXPECT_TRUE(holds(y, {0, 0, 0, 0, 72, 0, 0, 0, 0}));
+    EXPECT_TRUE(matches(w.grad(), ones_like(w)));
+  }
+}
+
+TEST(Cat, JoinsAnEmptyVectorToAnyShape) {
+  EXPECT_TRUE(matches(cat({empty({0}), ones({2, 3}), ones({2, 1})}, 1), ones({2, 4})));
+}
+
 TEST(Arange, CountsEitherWay) {
   EXPECT_TRUE(matches(arange(5, 0, -2), tensor({5, 3, 1})));
   EXPECT_TRUE(matches(arange(0, 1, 0.25), tensor({0, 0.25, 0.5, 0.75})));

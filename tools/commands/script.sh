@@ -16,7 +16,7 @@ flags_for_users
 
 folder=$(mktemp -d "$BUILD/script.XXXXXX")
 trap 'rm -rf "$folder"' EXIT
-program=$folder/$(basename "${source_file%.*}")
+program=$folder/$(basename "$source_file" .cc)
 launcher=()
 command -v ccache >/dev/null && launcher=(ccache)
 # -g1 is the line tables, from which an error gets its place.
