@@ -15,6 +15,11 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${KEEN_WERROR}>:-Werror>)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # g++ 12 sees an overlap that is not there in `"text" + std::string`.
+  add_compile_options(-Wno-restrict)
+endif()
+
 if(KEEN_SANITIZE)
   add_compile_options(-fsanitize=${KEEN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${KEEN_SANITIZE})

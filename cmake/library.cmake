@@ -55,3 +55,10 @@ else()
   message(NOTICE "keen: building without oneDNN 3, on Keen's own matrix product. Results are as "
                  "right; docs/performance.md has what it costs in speed.")
 endif()
+
+# With the checks for null on, g++ no longer takes a function's address for a constant that is not
+# null, as Abseil's hash tables need. AddressSanitizer still reports a null access in these files.
+if(KEEN_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(autograd/engine.cc autograd/grad.cc ops/cpu/onednn.cc PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+endif()
