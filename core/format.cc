@@ -23,7 +23,8 @@ std::string to_string(Scalar value) {
   if (value.is_symbolic()) return to_string(value.to<Dim>());
   if (value.is_floating_point()) return fmt::to_string(value.to<double>());
   if (value.dtype() == kBool) return value.to<bool>() ? "true" : "false";
-  return std::to_string(value.to<int64_t>());
+  return value.to<double>() < 0 ? std::to_string(value.to<int64_t>())
+                                : std::to_string(value.to<uint64_t>());
 }
 
 std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }

@@ -95,7 +95,9 @@ struct PoolAllocator {
   PoolAllocator(const PoolAllocator<U>& /*other*/) {}
   // NOLINTBEGIN(bugprone-sizeof-expression): T may well be a pointer.
   T* allocate(size_t count) { return static_cast<T*>(allocate_block(count * sizeof(T))); }
-  void deallocate(T* block, size_t count) { free_block(static_cast<void*>(block), count * sizeof(T)); }
+  void deallocate(T* block, size_t count) {
+    free_block(static_cast<void*>(block), count * sizeof(T));
+  }
   // NOLINTEND(bugprone-sizeof-expression)
   friend bool operator==(PoolAllocator, PoolAllocator) = default;
 };

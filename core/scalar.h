@@ -17,8 +17,15 @@ namespace detail {
 /// int64_t, as on x86, and narrower integers wrap.
 template <class To, class From>
 constexpr To convert_value(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
-                !std::is_same_v<To, bool>) {
+  if constexpr (IsMinifloat<From>) {
+    return convert_value<To>(static_cast<float>(value));
+  } else if constexpr (IsMinifloat<To>) {
+    return static_cast<float>(value);
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       !std::is_same_v<To, bool>) {
+    if constexpr (std::is_unsigned_v<To> && sizeof(To) == 8) {
+      if (value >= From(0x1p63) && value < From(0x1p64)) return static_cast<To>(value);
+    }
     const bool fits = value >= From(-0x1p63) && value < From(0x1p63);
     return static_cast<To>(static_cast<int64_t>(fits ? value : From(-0x1p63)));
   } else {
@@ -35,7 +42,11 @@ class Scalar {
   template <std::integral T>
   constexpr Scalar(T value)
       : integer_(static_cast<int64_t>(value)),
-        kind_(std::same_as<T, bool> ? Kind::kBool : Kind::kInteger) {}
+        kind_(std::same_as<T, bool>                   ? Kind::kBool
+              : std::is_unsigned_v<T> && integer_ < 0 ? Kind::kHuge
+                                                      : Kind::kInteger) {}
+  template <detail::IsMinifloat T>
+  constexpr Scalar(T value) : Scalar(static_cast<float>(value)) {}
   template <std::floating_point T>
   constexpr Scalar(T value) : real_(static_cast<double>(value)), kind_(Kind::kReal) {}
   constexpr Scalar(Dim size)
@@ -56,12 +67,15 @@ class Scalar {
       return is_symbolic() ? __builtin_bit_cast(Dim, integer_) : Dim(to<int64_t>());
     } else {
       if (is_symbolic()) detail::throw_symbolic(to<Dim>());
-      return kind_ == Kind::kReal ? detail::convert_value<T>(real_) : static_cast<T>(integer_);
+      if (kind_ == Kind::kHuge) return detail::convert_value<T>(static_cast<uint64_t>(integer_));
+      return kind_ == Kind::kReal ? detail::convert_value<T>(real_)
+                                  : detail::convert_value<T>(integer_);
     }
   }
 
  private:
-  enum class Kind : uint8_t { kBool, kInteger, kReal, kSymbolic };
+  /// kHuge is an unsigned integer above the largest int64_t.
+  enum class Kind : uint8_t { kBool, kInteger, kHuge, kReal, kSymbolic };
 
   union {
     int64_t integer_;

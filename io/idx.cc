@@ -85,24 +85,23 @@ T from_big_endian(const unsigned char* bytes) {
   return std::bit_cast<T>(native);
 }
 
-template <class Stored, class T = Stored>
+template <class T>
 Tensor read_elements(Reader& reader, const Shape& shape) {
-  double total = sizeof(Stored);
+  double total = sizeof(T);
   for (const Dim size : shape) total *= std::max(1.0, static_cast<double>(size.value()));
   if (total > 0x1p60)
     reader.refuse(fmt::format("the header's shape {} is impossibly large", shape));
   size_t count = 1;
   for (const Dim size : shape) count *= size.value();
 
-  const Bytes bytes = reader.read_all_of(count * sizeof(Stored), "its elements");
+  const Bytes bytes = reader.read_all_of(count * sizeof(T), "its elements");
   // Reading to the end is also what makes zlib compare the checksum.
   if (!reader.read(1).empty()) {
     reader.refuse(fmt::format("the file goes on after the {} elements of its header", shape));
   }
   Tensor result = detail::allocate_tensor(shape, kDtypeOf<T>);
   T* out = detail::elements<T>(result);
-  // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers, not characters.
-  for (size_t i = 0; i < count; ++i) out[i] = from_big_endian<Stored>(&bytes[i * sizeof(Stored)]);
+  for (size_t i = 0; i < count; ++i) out[i] = from_big_endian<T>(&bytes[i * sizeof(T)]);
   return result;
 }
 
@@ -120,8 +119,8 @@ Tensor load_idx(const std::string& path) {
     shape.push_back(from_big_endian<uint32_t>(&sizes[i]));
   switch (magic[2]) {
     case 0x08: return read_elements<uint8_t>(reader, shape);
-    case 0x09: return read_elements<int8_t, int32_t>(reader, shape);
-    case 0x0B: return read_elements<int16_t, int32_t>(reader, shape);
+    case 0x09: return read_elements<int8_t>(reader, shape);
+    case 0x0B: return read_elements<int16_t>(reader, shape);
     case 0x0C: return read_elements<int32_t>(reader, shape);
     case 0x0D: return read_elements<float>(reader, shape);
     case 0x0E: return read_elements<double>(reader, shape);

@@ -35,7 +35,9 @@ std::string choose_pattern(const std::vector<Scalar>& values) {
 std::string format_number(Scalar value, const std::string& pattern, bool as_real) {
   if (!as_real && value.dtype() == kBool)
     return fmt::format(fmt::runtime(pattern), value.to<bool>());
-  if (!as_real) return fmt::format(fmt::runtime(pattern), value.to<int64_t>());
+  if (!as_real && value.to<double>() < 0)
+    return fmt::format(fmt::runtime(pattern), value.to<int64_t>());
+  if (!as_real) return fmt::format(fmt::runtime(pattern), value.to<uint64_t>());
   const auto real = value.to<double>();
   return fmt::format(fmt::runtime(pattern), std::isnan(real) ? std::abs(real) : real);
 }

@@ -27,7 +27,7 @@ namespace {
 Scalar negated(Scalar value) {
   if (value.is_symbolic()) return -value.to<Dim>();
   if (value.is_floating_point()) return -value.to<double>();
-  return 0 - value.to<uint64_t>();
+  return static_cast<int64_t>(0 - value.to<uint64_t>());
 }
 
 void check_bounds(const Bound& min, const Bound& max) {

@@ -61,19 +61,27 @@ Tensor label_loss(const char* op, const Tensor& log_probabilities, const Tensor&
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
   return detail::as_op("mse_loss", [&] {
     detail::check_floating("mse_loss", promote_types(input.dtype(), target.dtype()));
-    return reduce(square(input - target), options.reduction);
+    return detail::computing_wide(input - target, [&](const Tensor& error) {
+      return reduce(square(error), options.reduction);
+    });
   });
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
-  return detail::as_op("nll_loss",
-                       [&] { return label_loss("nll_loss", input, target, options, 0); });
+  return detail::as_op("nll_loss", [&] {
+    return detail::computing_wide(input, [&](const Tensor& wide) {
+      return label_loss("nll_loss", wide, target, options, 0);
+    });
+  });
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
   constexpr const char* kOp = "cross_entropy";
   return detail::as_op(kOp, [&] {
+    if (logits.dtype() == kFloat16 || logits.dtype() == kBFloat16) {
+      return cross_entropy(logits.to(kFloat32), target, options).to(logits.dtype());
+    }
     const double smoothing = options.label_smoothing;
     if (!(smoothing >= 0 && smoothing <= 1)) {
       fail(ErrorKind::kValue, kOp, "expected label_smoothing from 0 to 1, but got {}", smoothing);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Matrix products, of two tensors with the same dtype: float32, float64 or int64.
+// Matrix products, of two tensors with the same dtype, which is not bool.
 
 #include <keen/core/tensor.h>
 

@@ -30,9 +30,10 @@ Tensor normal(const Shape& shape, double mean, double deviation, const TensorOpt
 void check_holds(const char* op, Dtype dtype, int64_t first, int64_t last) {
   detail::with_type(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
-    const int64_t most =
-        Limits::digits >= 63 ? INT64_MAX : (int64_t{1} << Limits::digits % 63) - Limits::is_integer;
-    const int64_t least = !Limits::is_signed ? 0 : -most - Limits::is_integer;
+    int digits = Limits::digits;
+    if constexpr (detail::IsMinifloat<T>) digits = T::kDigits;
+    const int64_t most = digits >= 63 ? INT64_MAX : (int64_t{1} << digits) - Limits::is_integer;
+    const int64_t least = std::is_unsigned_v<T> ? 0 : -most - Limits::is_integer;
     if (first < least || last > most) {
       detail::fail(ErrorKind::kValue, op, "{} cannot hold every integer from {} to {}", dtype,
                    first, last);
@@ -42,7 +43,9 @@ void check_holds(const char* op, Dtype dtype, int64_t first, int64_t last) {
 
 }  // namespace
 
-void manual_seed(uint64_t seed) { generator_state().copy_(tensor({seed, 0})); }
+void manual_seed(uint64_t seed) {
+  generator_state().copy_(tensor({static_cast<int64_t>(seed), 0}));
+}
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   return detail::as_op("rand", [&] { return uniform(shape, 0, 1, options); });

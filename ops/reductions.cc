@@ -57,23 +57,28 @@ Tensor Tensor::mean(std::optional<Dtype> dtype) const { return mean(Ints{}, fals
 Tensor Tensor::mean(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
   detail::check_floating("mean", dtype.value_or(this->dtype()));
   const Dim count = detail::Reduce{dims, keepdim}.count("mean", header().sizes());
-  return sum(dims, keepdim, dtype) / count;
+  return detail::computing_wide(to(dtype.value_or(this->dtype())),
+                                [&](const Tensor& x) { return x.sum(dims, keepdim) / count; });
 }
 
 Tensor Tensor::var(const Ints& dims, bool unbiased, bool keepdim) const {
   return as_op("var", [&] {
     const Dim count = detail::Reduce{dims, keepdim}.count("var", header().sizes());
-    const Tensor squares = keen::square(*this - mean(dims, true));
-    return squares.sum(dims, keepdim) / detail::larger(count - (unbiased ? 1 : 0), 0);
+    return detail::computing_wide(*this, [&](const Tensor& x) {
+      const Tensor squares = keen::square(x - x.mean(dims, true));
+      return squares.sum(dims, keepdim) / detail::larger(count - (unbiased ? 1 : 0), 0);
+    });
   });
 }
 
 Tensor Tensor::std(const Ints& dims, bool unbiased, bool keepdim) const {
   return as_op("std", [&] {
-    // The root's slope is infinite at 0, where the gradient is taken to be 0.
-    const Tensor variance = var(dims, unbiased, keepdim);
-    const Tensor constant = variance == 0;
-    return where(constant, 0, keen::sqrt(where(constant, 1, variance)));
+    return detail::computing_wide(*this, [&](const Tensor& x) {
+      // The root's slope is infinite at 0, where the gradient is taken to be 0.
+      const Tensor variance = x.var(dims, unbiased, keepdim);
+      const Tensor constant = variance == 0;
+      return where(constant, 0, keen::sqrt(where(constant, 1, variance)));
+    });
   });
 }
 

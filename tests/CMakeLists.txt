@@ -18,8 +18,9 @@ target_link_libraries(device_test PRIVATE absl::function_ref)
 
 # The kernels again on each lower instruction set, and with more threads than divide the work evenly.
 foreach(isa baseline avx2)
+  add_test(NAME core_${isa} COMMAND core_test --gtest_brief=1)
   add_test(NAME ops_${isa} COMMAND ops_test --gtest_brief=1)
-  set_tests_properties(ops_${isa} PROPERTIES ENVIRONMENT
+  set_tests_properties(core_${isa} ops_${isa} PROPERTIES ENVIRONMENT
     "KEEN_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
 endforeach()
 

@@ -12,6 +12,15 @@ namespace keen::optim {
 
 using detail::fail;
 
+namespace {
+
+/// Moments are at least float32: in float16, a small gradient's square and epsilon would be zero.
+TensorOptions moment_options(const Tensor& parameter) {
+  return {.dtype = detail::info(parameter.dtype()).compute, .device = parameter.device()};
+}
+
+}  // namespace
+
 Optimizer::Optimizer(const char* name, std::vector<Tensor> parameters, double lr)
     : name_(name),
       parameters_(std::move(parameters)),
@@ -55,7 +64,8 @@ void Optimizer::set_momentum(double momentum) {
 void Optimizer::keep_moments(size_t count) {
   for (size_t i = 0; i < parameters_.size(); ++i) {
     std::vector<Tensor>& moments = states_[i].moments;
-    while (moments.size() < count) moments.push_back(zeros_like(parameters_[i]));
+    while (moments.size() < count)
+      moments.push_back(zeros_like(parameters_[i], moment_options(parameters_[i])));
   }
 }
 
@@ -73,7 +83,7 @@ void Optimizer::step() {
     const Tensor& parameter = parameters_[i];
     if (!parameter.grad().defined()) continue;
     // The state follows a module that was moved or converted.
-    for (Tensor& moment : states_[i].moments) moment = moment.to(parameter.options());
+    for (Tensor& moment : states_[i].moments) moment = moment.to(moment_options(parameter));
     detail::as_op(name_, [&] { update(parameter, states_[i]); });
   }
 }

@@ -12,24 +12,6 @@
 namespace keen::detail {
 namespace {
 
-/// The compiler vectorises the two dense cases.
-template <class To, class From>
-void convert(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count) {
-  auto* out = static_cast<To*>(to);
-  const auto* in = static_cast<const From*>(from);
-  if (to_step == 1 && from_step == 1) {
-    if constexpr (std::is_same_v<To, From>) {
-      std::memmove(out, in, count * sizeof(To));
-    } else {
-      for (int64_t i = 0; i < count; ++i) out[i] = convert_value<To>(in[i]);
-    }
-  } else if (to_step == 1 && from_step == 0) {
-    std::fill_n(out, count, convert_value<To>(*in));
-  } else {
-    for (int64_t i = 0; i < count; ++i) out[i * to_step] = convert_value<To>(in[i * from_step]);
-  }
-}
-
 /// Copies where the destination is dense along dimension 0 of the walk and the source along
 /// `across`.
 template <class T>
@@ -83,12 +65,6 @@ void cat_kernel(const Launch& launch) {
 
 }  // namespace
 
-Converter converter(Dtype to, Dtype from) {
-  return with_type(to, [from]<class To>(To) {
-    return with_type(from, []<class From>(From) -> Converter { return &convert<To, From>; });
-  });
-}
-
 void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& source) {
   const std::array strides{destination.strides,
                            broadcast_strides(sizes_of(source), strides_of(source), sizes)};
@@ -98,14 +74,20 @@ void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& sour
   if (destination.dtype == source.dtype() && steps[0] == 1 && steps[1] > 1) {
     for (size_t across = 1; across < walk.rank(); ++across) {
       if (walk.strides(across)[1] != 1) continue;
-      return with_type(source.dtype(), [&]<class T>(T) {
+      return with_bits(source.dtype(), [&]<class T>(T) {
         copy_transposed(walk, across, static_cast<T*>(destination.data), elements<T>(source));
       });
     }
   }
-  const Converter run = converter(destination.dtype, source.dtype());
   char* to = static_cast<char*>(destination.data);
   const char* from = elements<char>(source);
+  Converter run = converter(destination.dtype, source.dtype());
+  alignas(8) char value[8];
+  if (source.numel() == 1) {
+    run(value, 1, from, 1, 1);
+    from = value;
+    run = converter(destination.dtype, destination.dtype);
+  }
   const size_t to_size = element_size(destination.dtype);
   const size_t from_size = element_size(source.dtype());
   walk.for_each_run_in_parallel([&](const Walk::PerArray& offsets, int64_t count) {

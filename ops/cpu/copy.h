@@ -3,14 +3,9 @@
 // Copying and converting on the CPU, for other kernels too. Nothing here is dispatched.
 
 #include <keen/core/tensor.h>
+#include <keen/ops/cpu/convert.h>
 
 namespace keen::detail {
-
-/// Converts `count` elements. Steps are in elements, and that of the source may be 0.
-using Converter = void (*)(void* to, int64_t to_step, const void* from, int64_t from_step,
-                           int64_t count);
-
-Converter converter(Dtype to, Dtype from);
 
 /// Host memory of some shape.
 struct Strided {

@@ -43,13 +43,14 @@ void gather_kernel(const Launch& launch) {
   const Walk walk = walk_beside(launch.results[0], launch.inputs[1], x, axis.dim);
   const Walk::PerArray& steps = walk.strides(0);
   const int64_t* index = elements<int64_t>(launch.inputs[1]);
-  with_type(x.dtype(), [&]<class T>(T) {
+  with_bits(x.dtype(), [&]<class T>(T) {
     T* out = elements<T>(launch.results[0]);
     const T* in = elements<T>(x);
     walk.for_each_run_in_parallel([&](const Walk::PerArray& at, int64_t count) {
       for (int64_t i = 0; i < count; ++i) {
         const int64_t place = axis.checked(index[at[1] + i * steps[1]]);
-        out[at[0] + i * steps[0]] = in[at[2] + i * steps[2] + place * axis.stride];
+        std::memcpy(out + at[0] + i * steps[0], in + at[2] + i * steps[2] + place * axis.stride,
+                    sizeof(T));
       }
     });
   });
@@ -58,7 +59,7 @@ void gather_kernel(const Launch& launch) {
 /// Integers wrap, and for bools it is "or".
 template <class T>
 T plus(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (!std::is_integral_v<T>) {
     return a + b;
   } else {
     return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
@@ -84,6 +85,12 @@ void scatter_add_kernel(const Launch& launch) {
       }
     });
   });
+}
+
+void wide_scatter_add_kernel(const Launch& launch) {
+  const Dtype dtype = launch.results[0].dtype();
+  if (is_narrow_float(dtype)) return run_widened(dtype, &scatter_add_kernel, launch);
+  scatter_add_kernel(launch);
 }
 
 void index_select_kernel(const Launch& launch) {
@@ -114,9 +121,10 @@ void index_select_kernel(const Launch& launch) {
   });
 }
 
-[[maybe_unused]] const bool kKernels = register_cpu_kernel<GatherOp>(&gather_kernel) &&
-                                       register_cpu_kernel<ScatterAddOp>(&scatter_add_kernel) &&
-                                       register_cpu_kernel<IndexSelectOp>(&index_select_kernel);
+[[maybe_unused]] const bool kKernels =
+    register_cpu_kernel<GatherOp>(&gather_kernel) &&
+    register_cpu_kernel<ScatterAddOp>(&wide_scatter_add_kernel) &&
+    register_cpu_kernel<IndexSelectOp>(&index_select_kernel);
 
 }  // namespace
 }  // namespace keen::detail

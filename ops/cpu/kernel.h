@@ -10,10 +10,17 @@ bool register_cpu_kernel(Kernel kernel) {
   return register_kernel(op_of<Def>(), kCPU, kernel);
 }
 
-/// One of two instantiations of a kernel, by the dtype of its first input.
+/// Runs a kernel on copies, in the dtype that it is computed in, of every tensor of a `narrow`
+/// dtype.
+void run_widened(Dtype narrow, Kernel kernel, const Launch& launch);
+
+/// One of two instantiations of a kernel, by the dtype of its first result or else of its first
+/// input.
 template <Kernel kForFloat32, Kernel kForFloat64>
 void by_floating_dtype(const Launch& launch) {
-  (launch.inputs[0].dtype() == kFloat32 ? kForFloat32 : kForFloat64)(launch);
+  const Dtype dtype = (launch.results.empty() ? launch.inputs[0] : launch.results[0]).dtype();
+  if (is_narrow_float(dtype)) return run_widened(dtype, kForFloat32, launch);
+  (dtype == kFloat32 ? kForFloat32 : kForFloat64)(launch);
 }
 
 /// A kernel's sizes and strides, which are never symbolic.

@@ -66,6 +66,8 @@ void matmul_kernel(const Launch& launch) {
   const Tensor& result = launch.results[0];
   if (result.numel() == 0) return;
   if (result.dtype() == kInt64) return multiply_all<int64_t>(launch);
+  if (!result.is_floating_point())
+    return run_widened(result.dtype(), &multiply_all<int64_t>, launch);
   by_floating_dtype<multiply_all<float>, multiply_all<double>>(launch);
 }
 

@@ -187,15 +187,25 @@ void randperm_kernel(const Launch& launch) {
   }
 }
 
-template <Kernel kForFloat32, Kernel kForFloat64>
-void by_result_dtype(const Launch& launch) {
-  (launch.results[0].dtype() == kFloat32 ? kForFloat32 : kForFloat64)(launch);
+/// Rounding to a narrow float can reach the upper bound once more.
+void bounded_uniform_kernel(const Launch& launch) {
+  by_floating_dtype<uniform_kernel<float>, uniform_kernel<double>>(launch);
+  const auto& op = attributes_of<UniformOp>(launch);
+  with_type(op.dtype, [&]<class T>(T) {
+    if constexpr (IsMinifloat<T>) {
+      const T from = static_cast<float>(op.from);
+      const T to = static_cast<float>(op.to);
+      for (T& value : std::span(elements<T>(launch.results[0]), launch.results[0].numel())) {
+        if (value.bits == to.bits) value = from;
+      }
+    }
+  });
 }
 
 [[maybe_unused]] const bool kKernels =
-    register_cpu_kernel<UniformOp>(
-        &by_result_dtype<uniform_kernel<float>, uniform_kernel<double>>) &&
-    register_cpu_kernel<NormalOp>(&by_result_dtype<normal_kernel<float>, normal_kernel<double>>) &&
+    register_cpu_kernel<UniformOp>(&bounded_uniform_kernel) &&
+    register_cpu_kernel<NormalOp>(
+        &by_floating_dtype<normal_kernel<float>, normal_kernel<double>>) &&
     register_cpu_kernel<RandintOp>(&randint_kernel) &&
     register_cpu_kernel<RandpermOp>(&randperm_kernel);
 

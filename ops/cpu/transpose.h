@@ -31,12 +31,14 @@ void transpose_block(int64_t rows, int64_t columns, const T* from, int64_t from_
         for (int i = 0; i < 4; ++i) std::memcpy(to + (r + i) * to_stride + c, &out[i], 16);
       }
       for (; r < rows; ++r) {
-        for (int i = 0; i < 4; ++i) to[r * to_stride + c + i] = from[(c + i) * from_stride + r];
+        for (int i = 0; i < 4; ++i)
+          std::memcpy(to + r * to_stride + c + i, from + (c + i) * from_stride + r, 4);
       }
     }
   }
   for (; c < columns; ++c) {
-    for (int64_t r = 0; r < rows; ++r) to[r * to_stride + c] = from[c * from_stride + r];
+    for (int64_t r = 0; r < rows; ++r)
+      std::memcpy(to + r * to_stride + c, from + c * from_stride + r, sizeof(T));
   }
 }
 

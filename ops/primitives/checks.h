@@ -8,10 +8,24 @@
 
 namespace keen::detail {
 
+inline void check_arithmetic(const char* op, Dtype dtype) {
+  if (is_storage_only(dtype)) {
+    fail(ErrorKind::kDtype, op, "{} is for storage only; convert with to()", dtype);
+  }
+}
+
 inline void check_floating(const char* op, Dtype dtype) {
   if (!is_floating_point(dtype)) {
-    fail(ErrorKind::kDtype, op, "expected float32 or float64, but got {}", dtype);
+    fail(ErrorKind::kDtype, op, "expected a floating-point dtype, but got {}", dtype);
   }
+  check_arithmetic(op, dtype);
+}
+
+/// Runs `body` on x in the dtype that it is computed in, and rounds only the result to that of x.
+template <class Body>
+Tensor computing_wide(const Tensor& x, const Body& body) {
+  if (!is_narrow_float(x.dtype()) || is_storage_only(x.dtype())) return body(x);
+  return body(x.to(kFloat32)).to(x.dtype());
 }
 
 inline void check_same_dtype(const char* op, Inputs inputs) {

@@ -71,6 +71,9 @@ struct CatOp {
              inputs[i].sym_sizes(), inputs[0].sym_sizes(), dim);
       }
       result.sizes[dim] += length;
+      if (inputs[i].dtype() == result.dtype) continue;
+      check_arithmetic(kName, result.dtype);
+      check_arithmetic(kName, inputs[i].dtype());
       result.dtype = promote_types(result.dtype, inputs[i].dtype());
     }
   }

@@ -71,7 +71,9 @@ template <size_t kArity>
   for (size_t i = 0; i < kArity; ++i) {
     inputs[i] = operands[i]->tensor();
     if (inputs[i] != nullptr && inputs[i]->defined() && inputs[i]->is_floating_point()) {
-      floating = promote_types(floating.value_or(kFloat32), inputs[i]->dtype());
+      // A comparison is with the number as the tensor would hold it.
+      const Dtype least = op.rule == DtypeRule::kPredicate ? inputs[i]->dtype() : kFloat32;
+      floating = promote_types(floating.value_or(least), inputs[i]->dtype());
     }
   }
   std::array<Tensor, kArity> literals;
@@ -100,6 +102,7 @@ Dtype operand_dtype(const ElementwiseOp& op, Inputs inputs) {
 void infer_elementwise(const Op& op, const void* /*attributes*/, Inputs inputs, Spec* result) {
   const auto& elementwise = static_cast<const ElementwiseOp&>(op);
   const DtypeRule rule = elementwise.rule;
+  for (size_t i = 0; i < inputs.size(); ++i) check_arithmetic(op.name, inputs[i].dtype());
   result->dtype = rule == DtypeRule::kPredicate ? kBool : operand_dtype(elementwise, inputs);
   if (rule == DtypeRule::kNumeric && result->dtype == kBool) {
     fail(ErrorKind::kDtype, op.name, "expected numbers, but got bool; convert with to()");

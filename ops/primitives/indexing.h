@@ -52,6 +52,7 @@ struct ScatterAddOp {
     check_shape(kName, "source", inputs[2], sizes_of(inputs[1]));
     const std::array values{&inputs[0], &inputs[2]};
     check_same_dtype(kName, Inputs(values));
+    check_arithmetic(kName, result.dtype);
     result.sizes = sizes_of(inputs[0]);
   }
   void derive(Backward& b) const {

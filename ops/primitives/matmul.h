@@ -17,10 +17,8 @@ struct MatmulOp {
 
   void infer(Inputs inputs, Spec& result) const {
     check_same_dtype(kName, inputs);
-    if (!is_floating_point(result.dtype) && result.dtype != kInt64) {
-      fail(ErrorKind::kDtype, kName, "expected float32, float64 or int64, but got {}",
-           result.dtype);
-    }
+    check_arithmetic(kName, result.dtype);
+    if (result.dtype == kBool) fail(ErrorKind::kDtype, kName, "expected numbers, but got bool");
     const DimSpan a = sizes_of(inputs[0]);
     const DimSpan b = sizes_of(inputs[1]);
     const size_t row = a.size() - 2;

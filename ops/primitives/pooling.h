@@ -33,7 +33,8 @@ struct MaxPool2dGradOp {
   }
 };
 
-/// Gives the maxima and their places, h * width + w, as integers as wide as the values.
+/// Gives the maxima and their places, h * width + w, as integers as wide as the values are computed
+/// in.
 struct MaxPool2dOp {
   static constexpr char kName[] = "max_pool2d";
   static constexpr uint8_t kResults = 2;
@@ -48,12 +49,12 @@ struct MaxPool2dOp {
   void infer(Inputs inputs, std::span<Spec> results) const {
     const Tensor& x = inputs[0];
     infer_pool(kName, {kernel, stride, padding, dilation, ceil_mode}, x, results[0]);
-    if (x.dtype() == kFloat32 && known_less(INT32_MAX, x.sym_size(2) * x.sym_size(3))) {
-      fail(ErrorKind::kShape, kName, "a float32 image may have at most 2^31 - 1 pixels, but got {}",
-           x.sym_sizes());
+    if (x.dtype() != kFloat64 && known_less(INT32_MAX, x.sym_size(2) * x.sym_size(3))) {
+      fail(ErrorKind::kShape, kName, "a {} image may have at most 2^31 - 1 pixels, but got {}",
+           x.dtype(), x.sym_sizes());
     }
     results[1] = results[0];
-    results[1].dtype = x.dtype() == kFloat32 ? kInt32 : kInt64;
+    results[1].dtype = x.dtype() == kFloat64 ? kInt64 : kInt32;
   }
   void derive(Backward& b) const {
     const MaxPool2dGradOp op{b.input_sizes(0), kernel, stride, padding, dilation};

@@ -22,7 +22,7 @@ struct UniformOp {
 
   void infer(Inputs /*inputs*/, Spec& result) const {
     check_floating(kName, dtype);
-    const double most = dtype == kFloat32 ? FLT_MAX : DBL_MAX;
+    const double most = dtype == kFloat64 ? DBL_MAX : dtype == kFloat16 ? 65504 : FLT_MAX;
     if (!(from <= to && from >= -most && to <= most && to - from <= most)) {
       fail(ErrorKind::kValue, kName, "expected a finite range of {}, but got [{}, {})", dtype, from,
            to);

@@ -44,6 +44,7 @@ struct Reduce {
 
   /// The shape function of a reduction that picks one of its elements.
   void infer_pick(const char* op, const Tensor& x, Spec& result) const {
+    check_arithmetic(op, x.dtype());
     if (same(count(op, sizes_of(x)), 0)) {
       fail(ErrorKind::kShape, op, "there is no element to pick along {} of the shape {}",
            dims.empty() ? "the dimensions" : "dimension " + to_string(dims), x.sym_sizes());
@@ -64,6 +65,7 @@ struct SumOp : Reduce {
   static constexpr char kName[] = "sum";
 
   void infer(Inputs inputs, Spec& result) const {
+    check_arithmetic(kName, result.dtype);
     result.dtype = is_floating_point(result.dtype) ? result.dtype : kInt64;
     result.sizes = reduced_shape(kName, sizes_of(inputs[0]), keepdim);
   }

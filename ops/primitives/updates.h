@@ -7,7 +7,8 @@
 
 namespace keen::detail {
 
-/// The inputs of both ops. The rate and the momentum are float64, and the step is int64.
+/// The inputs of both ops. The rate and the momentum are float64, the step is int64, and
+/// the moments have the dtype that the parameter is computed in.
 enum UpdateInput : uint8_t { kParameter, kGradient, kRate, kMomentum, kStep, kFirstMoment };
 
 inline constexpr uint8_t kUpdateWrites = 1 << kParameter | 0xF << kStep;
@@ -17,8 +18,11 @@ inline void check_update(const char* op, Inputs inputs) {
   check_floating(op, parameter.dtype());
   for (size_t i = kGradient; i < inputs.size(); i = i == kGradient ? size_t{kFirstMoment} : i + 1) {
     check_shape(op, i == kGradient ? "gradient" : "state", inputs[i], sizes_of(parameter));
-    const std::array pair{&parameter, &inputs[i]};
-    check_same_dtype(op, Inputs(pair));
+    const Dtype dtype = i == kGradient ? parameter.dtype() : info(parameter.dtype()).compute;
+    if (inputs[i].dtype() != dtype) {
+      fail(ErrorKind::kDtype, op, "expected a {} {}, but got {}", dtype,
+           i == kGradient ? "gradient" : "state", inputs[i].dtype());
+    }
   }
 }
 

@@ -33,8 +33,8 @@ TEST_F(Idx, LoadsPlainAndGzippedWhateverTheName) {
 }
 
 TEST_F(Idx, LoadsEveryTypeBigEndian) {
-  EXPECT_TRUE(matches(load(idx_bytes(9, {1}, "\xfe")), tensor({-2}, kInt32)));
-  EXPECT_TRUE(matches(load(idx_bytes(11, {1}, "\xff\x00"s)), tensor({-256}, kInt32)));
+  EXPECT_TRUE(matches(load(idx_bytes(9, {1}, "\xfe")), tensor({-2}, kInt8)));
+  EXPECT_TRUE(matches(load(idx_bytes(11, {1}, "\xff\x00"s)), tensor({-256}, kInt16)));
   EXPECT_TRUE(matches(load(idx_bytes(12, {}, "\0\1\0\2"s)), tensor(65538, kInt32)));
   EXPECT_TRUE(matches(load(idx_bytes(13, {1}, "\x3f\xc0\0\0"s)), tensor({1.5})));
   EXPECT_TRUE(matches(load(idx_bytes(14, {1}, "\xc0\4\0\0\0\0\0\0"s)), tensor({-2.5}, kFloat64)));

@@ -56,7 +56,7 @@ TEST(Integers, RefuseANumberThatTheyHaveNoRoomFor) {
 TEST(Integers, SumInInt64) {
   EXPECT_TRUE(matches(full({300, 2}, 255, kUInt8).sum(0), tensor({76500, 76500})));
   EXPECT_TRUE(matches(ones({5000}, kBool).sum(), tensor(5000)));
-  EXPECT_ERROR(kDtype, "mean: expected float32 or float64", tensor({1}).mean());
+  EXPECT_ERROR(kDtype, "mean: expected a floating-point dtype", tensor({1}).mean());
   EXPECT_TRUE(matches(tensor({1, 2}).mean(kFloat32), tensor(1.5)));
 }
 

@@ -51,7 +51,7 @@ TEST(Random, RefusesBadRanges) {
   EXPECT_ERROR(kValue, "finite range", empty({1}).uniform_(1, 0));
   EXPECT_ERROR(kValue, "finite range of float32", empty({1}).uniform_(-3e38, 3e38));
   EXPECT_ERROR(kValue, "deviation", empty({1}).normal_(0, -1));
-  EXPECT_ERROR(kDtype, "randn: expected float32 or float64", randn({1}, kInt64));
+  EXPECT_ERROR(kDtype, "randn: expected a floating-point dtype", randn({1}, kInt64));
 }
 
 }  // namespace

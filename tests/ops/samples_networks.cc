@@ -40,10 +40,7 @@ void add_products(Samples& samples) {
   const auto add = [&](const Index& a, const Index& b, unsigned properties = 0) {
     samples.push_back({"matmul",
                        {{a, -1, 2}, {b, -1, 1}},
-                       [](Tensors& x) {
-                         const Dtype dtype = x[0].dtype() == kInt32 ? kInt64 : x[0].dtype();
-                         return matmul(x[0].to(dtype), x[1].to(dtype));
-                       },
+                       [](Tensors& x) { return matmul(x[0], x[1]); },
                        [](const Arrays& x) { return product(x[0], x[1]); },
                        properties | kIntegers});
   };

@@ -59,11 +59,11 @@ struct Case {
     return *this;
   }
 
-  /// The gradient of each input for a fixed, uneven gradient of the result.
+  /// The gradient of each input for a fixed, uneven gradient of the result, exact in every dtype.
   Tensors gradients() {
     const Tensor result = with_gradients().run();
-    result.backward(cos(arange(result.numel(), {.dtype = kFloat64, .device = result.device()}))
-                        .view(result.sizes()));
+    const Tensor wave = cos(arange(result.numel(), {.dtype = kFloat64, .device = result.device()}));
+    result.backward((round(wave * 64) / 64).view(result.sizes()));
     Tensors all;
     for (const Tensor& input : tensors) {
       if (input.requires_grad()) all.push_back(input.grad());
@@ -76,8 +76,12 @@ struct Case {
   Tensors tensors;
 };
 
-/// A hundred roundings or so, of a number the size of the largest element.
-double tolerance(Dtype dtype) { return dtype == kFloat32 ? 1e-5 : dtype == kFloat64 ? 1e-13 : 0; }
+/// As a fraction of the largest element: a hundred roundings or so, and a few for a narrow float,
+/// which is rounded only between ops.
+double tolerance(Dtype dtype) {
+  if (dtype == kFloat16 || dtype == kBFloat16) return dtype == kFloat16 ? 2e-3 : 2e-2;
+  return dtype == kFloat32 ? 1e-5 : dtype == kFloat64 ? 1e-13 : 0;
+}
 
 testing::AssertionResult agrees(const Tensor& actual, const Array& expected, Dtype precision) {
   if (actual.sizes() != Ints(expected.sizes)) {
@@ -143,6 +147,28 @@ TEST_P(EveryOp, GivesTheExpectedValuesInEachDtype) {
   for (const Dtype dtype : {kFloat32, kFloat64, kInt64, kInt32}) {
     SCOPED_TRACE(to_string(dtype));
     if (is_floating_point(dtype) || is(kIntegers)) expect_values(Case(sample(), kSmall, dtype));
+  }
+}
+
+TEST_P(EveryOp, GivesTheExpectedValuesInNarrowDtypes) {
+  for (const Dtype dtype : {kFloat16, kBFloat16, kInt16}) {
+    SCOPED_TRACE(to_string(dtype));
+    if (dtype == kInt16 && !is(kIntegers)) continue;
+    Case inputs(sample(), kSmall, dtype);
+    for (size_t i = 0; i < inputs.arrays.size(); ++i)
+      inputs.arrays[i] = array_of(inputs.tensors[i]);
+    expect_values(inputs);
+    if (dtype == kInt16 || is(kConstant)) continue;
+
+    // The same rounded inputs, in float64.
+    Case exact(sample(), kSmall, kFloat64);
+    for (size_t i = 0; i < inputs.arrays.size(); ++i) exact.tensors[i].copy_(inputs.tensors[i]);
+    const Tensors actual = inputs.gradients();
+    const Tensors expected = exact.gradients();
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_EQ(actual[i].dtype(), dtype);
+      EXPECT_TRUE(agrees(actual[i], array_of(expected[i]), dtype)) << "gradient " << i;
+    }
   }
 }
 
