@@ -21,6 +21,7 @@
 #include <keen/nn/module.h>
 #include <keen/nn/optim/optimizer.h>
 #include <keen/nn/optim/schedule.h>
+#include <keen/ops/activations.h>
 #include <keen/ops/convolution.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
@@ -30,8 +31,10 @@
 #include <keen/ops/matmul.h>
 #include <keen/ops/pooling.h>
 #include <keen/ops/random.h>
+#include <keen/ops/rearranging.h>
 #include <keen/ops/reductions.h>
 #include <keen/ops/softmax.h>
+#include <keen/ops/splits.h>
 #include <keen/ops/views.h>
 
 #include <iostream>

@@ -10,6 +10,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -169,6 +170,23 @@ class Tensor {
   Tensor narrow(int64_t dim, Dim start, Dim length) const;
   Tensor select(int64_t dim, Dim index) const;
   Tensor operator[](Dim index) const { return select(0, index); }
+  Tensor movedim(int64_t source, int64_t destination) const;
+  Tensor unflatten(int64_t dim, const Shape& sizes) const;
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  std::vector<Tensor> split(int64_t split_size, int64_t dim = 0) const;
+  std::vector<Tensor> split_with_sizes(const std::vector<int64_t>& sizes, int64_t dim = 0) const;
+  std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  std::vector<Tensor> unbind(int64_t dim = 0) const;
+
+  // Rearranged copies.
+  /// tile(), but with a count for every dimension.
+  Tensor repeat(const Shape& counts) const;
+  Tensor tile(const Shape& counts) const;
+  Tensor repeat_interleave(Dim repeats, std::optional<int64_t> dim = {}) const;
+  Tensor flip(const Ints& dims) const;
+  Tensor roll(const Ints& shifts, const Ints& dims = {}) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
 
   // Elementwise.
 #define KEEN_UNARY(name, Def) \
@@ -184,6 +202,14 @@ class Tensor {
   Tensor sub(const Operand& other, Scalar alpha) const;
   const Tensor& add_(const Operand& other, Scalar alpha) const;
   const Tensor& sub_(const Operand& other, Scalar alpha) const;
+  Tensor div(const Operand& other, std::string_view rounding_mode) const;
+  Tensor lerp(const Operand& end, const Operand& weight) const;
+  const Tensor& lerp_(const Operand& end, const Operand& weight) const;
+  Tensor addcmul(const Tensor& a, const Tensor& b, Scalar value = 1) const;
+  const Tensor& addcmul_(const Tensor& a, const Tensor& b, Scalar value = 1) const;
+  Tensor addcdiv(const Tensor& a, const Tensor& b, Scalar value = 1) const;
+  const Tensor& addcdiv_(const Tensor& a, const Tensor& b, Scalar value = 1) const;
+  Tensor bitwise_not() const;
   Tensor clamp(const Bound& min, const Bound& max = {}) const;
   const Tensor& clamp_(const Bound& min, const Bound& max = {}) const;
   Tensor masked_fill(const Tensor& mask, const Operand& value) const;
@@ -223,6 +249,8 @@ class Tensor {
   Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
   Tensor any(const Ints& dims = {}, bool keepdim = false) const;
   Tensor all(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor logsumexp(const Ints& dims, bool keepdim = false) const;
+  Tensor norm(double p = 2, const Ints& dims = {}, bool keepdim = false) const;
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                 bool equal_nan = false) const;
@@ -234,6 +262,8 @@ class Tensor {
   Tensor matmul(const Tensor& other) const;
   Tensor mm(const Tensor& other) const;
   Tensor bmm(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor outer(const Tensor& other) const;
   Tensor softmax(int64_t dim) const;
   Tensor log_softmax(int64_t dim) const;
 

@@ -49,6 +49,8 @@ enum Trait : uint8_t {
   kRandom = 1 << 3,
   /// The inputs may be on different devices.
   kCrossesDevices = 1 << 4,
+  /// It divides its first input by its second, which for integers can fail.
+  kDivides = 1 << 5,
 };
 
 /// For the gradient of each input, the values that it needs: `{kInput1, kInput0}` for a product.

@@ -50,6 +50,33 @@ Tensor sub(const Operand& a, const Operand& b, Scalar alpha) {
   return detail::as_op("sub", [&] { return apply<detail::AddScaledOp>(a, b, negated(alpha)); });
 }
 
+Tensor div(const Operand& a, const Operand& b, std::string_view rounding_mode) {
+  if (rounding_mode != "floor" && rounding_mode != "trunc") {
+    detail::fail(ErrorKind::kValue, "div",
+                 R"(expected the rounding mode "floor" or "trunc", but got "{}")", rounding_mode);
+  }
+  return detail::as_op("div", [&] {
+    return rounding_mode == "floor" ? floor_divide(a, b) : apply<detail::TruncDivideOp>(a, b);
+  });
+}
+
+Tensor lerp(TensorArg start, const Operand& end, const Operand& weight) {
+  return apply<detail::LerpOp>(start, end, weight);
+}
+
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value) {
+  return detail::as_op("addcmul", [&] { return add(x, a * b, value); });
+}
+
+Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value) {
+  return detail::as_op("addcdiv", [&] { return add(x, a / b, value); });
+}
+
+Tensor bitwise_not(TensorArg x) {
+  return detail::as_op("bitwise_not",
+                       [&] { return x->dtype() == kBool ? logical_not(x) : bitwise_xor(x, -1); });
+}
+
 Tensor clamp(TensorArg x, const Bound& min, const Bound& max) {
   check_bounds(min, max);
   return detail::as_op("clamp", [&] {
@@ -83,6 +110,38 @@ const Tensor& Tensor::sub_(const Operand& other, Scalar alpha) const {
   detail::as_op("sub", [&] { add_(other, negated(alpha)); });
   return *this;
 }
+
+Tensor Tensor::div(const Operand& other, std::string_view rounding_mode) const {
+  return keen::div(*this, other, rounding_mode);
+}
+
+Tensor Tensor::lerp(const Operand& end, const Operand& weight) const {
+  return keen::lerp(*this, end, weight);
+}
+
+const Tensor& Tensor::lerp_(const Operand& end, const Operand& weight) const {
+  return apply_in_place<detail::LerpOp>(*this, end, weight);
+}
+
+Tensor Tensor::addcmul(const Tensor& a, const Tensor& b, Scalar value) const {
+  return keen::addcmul(*this, a, b, value);
+}
+
+const Tensor& Tensor::addcmul_(const Tensor& a, const Tensor& b, Scalar value) const {
+  detail::as_op("addcmul", [&] { add_(a * b, value); });
+  return *this;
+}
+
+Tensor Tensor::addcdiv(const Tensor& a, const Tensor& b, Scalar value) const {
+  return keen::addcdiv(*this, a, b, value);
+}
+
+const Tensor& Tensor::addcdiv_(const Tensor& a, const Tensor& b, Scalar value) const {
+  detail::as_op("addcdiv", [&] { add_(a / b, value); });
+  return *this;
+}
+
+Tensor Tensor::bitwise_not() const { return keen::bitwise_not(*this); }
 
 Tensor Tensor::clamp(const Bound& min, const Bound& max) const {
   return keen::clamp(*this, min, max);

@@ -5,6 +5,7 @@
 #include <keen/core/tensor.h>
 
 #include <concepts>
+#include <string_view>
 #include <type_traits>
 
 namespace keen {
@@ -17,6 +18,16 @@ namespace keen {
 Tensor add(const Operand& a, const Operand& b, Scalar alpha);
 /// a - alpha * b.
 Tensor sub(const Operand& a, const Operand& b, Scalar alpha);
+/// a / b, rounded as `rounding_mode` says: "floor" or "trunc". Integers stay integers.
+Tensor div(const Operand& a, const Operand& b, std::string_view rounding_mode);
+/// start + weight * (end - start), exact at both ends.
+Tensor lerp(TensorArg start, const Operand& end, const Operand& weight);
+/// x + value * a * b.
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value = 1);
+/// x + value * a / b.
+Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value = 1);
+/// ~x of integers, and !x of bools.
+Tensor bitwise_not(TensorArg x);
 /// Limits x to [min, max]. At least one of the two must be given.
 Tensor clamp(TensorArg x, const Bound& min, const Bound& max = {});
 /// `a` where the bool tensor `condition` is true, and `b` elsewhere.
@@ -50,8 +61,13 @@ KEEN_OPERATOR(<, lt)
 KEEN_OPERATOR(<=, le)
 KEEN_OPERATOR(>, gt)
 KEEN_OPERATOR(>=, ge)
+KEEN_OPERATOR(%, remainder)
+KEEN_OPERATOR(&, bitwise_and)
+KEEN_OPERATOR(|, bitwise_or)
+KEEN_OPERATOR(^, bitwise_xor)
 #undef KEEN_OPERATOR
 
 inline Tensor operator-(TensorArg x) { return neg(x); }
+inline Tensor operator~(TensorArg x) { return bitwise_not(x); }
 
 }  // namespace keen

@@ -1,6 +1,7 @@
 #include <keen/ops/indexing.h>
 
 #include <keen/dispatch/call.h>
+#include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/indexing.h>
 
 namespace keen {
@@ -52,6 +53,28 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
     }
     const Tensor result = detail::call(op, at_least_1d(x), places, values);
     return x.dim() == 0 ? detail::as_new(result.view({})) : result;
+  });
+}
+
+Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx) {
+  return detail::as_op("embedding", [&] {
+    detail::check_rank("embedding", "weight", weight, 2);
+    Shape shape = indices.sym_sizes();
+    shape.push_back(weight.sym_size(1));
+    const Tensor rows = detail::as_new(weight.index_select(0, indices.flatten()).view(shape));
+    if (padding_idx < 0 || !rows.requires_grad()) return rows;
+    return where((indices == padding_idx).unsqueeze(-1), rows.detach(), rows);
+  });
+}
+
+Tensor one_hot(const Tensor& indices, int64_t num_classes) {
+  return detail::as_op("one_hot", [&] {
+    Shape shape = indices.sym_sizes();
+    shape.push_back(num_classes == -1 ? Dim(indices.max().item<int64_t>()) + 1 : Dim(num_classes));
+    const TensorOptions options{.dtype = kInt64, .device = indices.device()};
+    const Tensor places = indices.unsqueeze(-1);
+    return scatter_add(zeros({}, options).expand(shape), -1, places,
+                       ones({}, options).expand_as(places));
   });
 }
 

@@ -12,5 +12,10 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index);
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index);
 /// A copy of x with, for dim 0, source[i][j] added to [index[i][j]][j], and so on.
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source);
+/// The row of `weight` for each index. The row `padding_idx` gets no gradient; -1 is none.
+Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1);
+/// int64 zeros along a new last dimension, with a one at each index. Without `num_classes`, there
+/// is one more than the largest index.
+Tensor one_hot(const Tensor& indices, int64_t num_classes = -1);
 
 }  // namespace keen

@@ -56,13 +56,68 @@ Tensor label_loss(const char* op, const Tensor& log_probabilities, const Tensor&
   return losses.sum() / where(counted.flatten(), weights, 0).sum();
 }
 
+template <class Penalty>
+Tensor loss_of_difference(const char* op, const Tensor& input, const Tensor& target,
+                          Reduction reduction, const Penalty& penalty) {
+  return detail::as_op(op, [&] {
+    detail::check_floating(op, promote_types(input.dtype(), target.dtype()));
+    return detail::computing_wide(
+        input - target, [&](const Tensor& error) { return reduce(penalty(error), reduction); });
+  });
+}
+
+Tensor huber(const Tensor& error, double delta) {
+  const Tensor near = error.clamp(-delta, delta);
+  return near * add(error, near, -0.5);
+}
+
 }  // namespace
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
-  return detail::as_op("mse_loss", [&] {
-    detail::check_floating("mse_loss", promote_types(input.dtype(), target.dtype()));
-    return detail::computing_wide(input - target, [&](const Tensor& error) {
-      return reduce(square(error), options.reduction);
+  return loss_of_difference("mse_loss", input, target, options.reduction,
+                            [](const Tensor& error) { return square(error); });
+}
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options) {
+  return loss_of_difference("l1_loss", input, target, options.reduction,
+                            [](const Tensor& error) { return abs(error); });
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
+  if (!(options.delta > 0))
+    fail(ErrorKind::kValue, "huber_loss", "expected a positive delta, but got {}", options.delta);
+  return loss_of_difference("huber_loss", input, target, options.reduction,
+                            [&](const Tensor& error) { return huber(error, options.delta); });
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      const SmoothL1LossOptions& options) {
+  const double beta = options.beta;
+  if (!(beta >= 0))
+    fail(ErrorKind::kValue, "smooth_l1_loss", "expected a beta of at least 0, but got {}", beta);
+  return loss_of_difference(
+      "smooth_l1_loss", input, target, options.reduction,
+      [&](const Tensor& error) { return beta == 0 ? abs(error) : huber(error, beta) / beta; });
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyWithLogitsOptions& options) {
+  constexpr const char* kOp = "binary_cross_entropy_with_logits";
+  return detail::as_op(kOp, [&] {
+    detail::check_floating(kOp, logits.dtype());
+    detail::check_shape(kOp, "target", target, logits.sym_sizes());
+    return detail::computing_wide(logits, [&](const Tensor& x) {
+      const Tensor y = target.to(x.dtype());
+      const Tensor& boost = options.pos_weight;
+      // log(1 - sigmoid(x)) is log_sigmoid(x) - x.
+      const Tensor both = boost.defined() ? ((boost - 1) * y + 1) * log_sigmoid(x) : log_sigmoid(x);
+      Tensor losses = (1 - y) * x - both;
+      if (options.weight.defined()) losses = std::move(losses) * options.weight;
+      if (!detail::same(detail::sizes_of(losses), detail::sizes_of(x))) {
+        fail(ErrorKind::kShape, kOp, "the weights must broadcast to {}, but make it {}",
+             x.sym_sizes(), losses.sym_sizes());
+      }
+      return reduce(std::move(losses), options.reduction);
     });
   });
 }

@@ -18,6 +18,40 @@ struct MseLossOptions {
 /// The squared difference. The two broadcast, so [n, 1] against [n] compares every pair.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
 
+struct L1LossOptions {
+  Reduction reduction = kMean;
+};
+
+/// The absolute difference.
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options = {});
+
+struct HuberLossOptions {
+  Reduction reduction = kMean;
+  double delta = 1;
+};
+
+/// Half the squared difference up to `delta`, and a straight line from there.
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+
+struct SmoothL1LossOptions {
+  Reduction reduction = kMean;
+  double beta = 1;
+};
+
+/// huber_loss() divided by its delta, which is `beta` here.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      const SmoothL1LossOptions& options = {});
+
+struct BinaryCrossEntropyWithLogitsOptions {
+  Tensor weight = {};  ///< Of each element; it broadcasts, as does the next.
+  Reduction reduction = kMean;
+  Tensor pos_weight = {};  ///< Of the positive part of the target.
+};
+
+/// The cross-entropy of sigmoid(logits) and a target of the same shape, for logits of any size.
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyWithLogitsOptions& options = {});
+
 struct NllLossOptions {
   Tensor weight = {};  ///< One for each class.
   int64_t ignore_index = -100;

@@ -1,5 +1,6 @@
 #include <keen/ops/matmul.h>
 
+#include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/matmul.h>
 
 namespace keen {
@@ -50,7 +51,7 @@ Tensor multiply_at_rank(const char* op, int64_t rank, const Tensor& a, const Ten
   return detail::as_op(op, [&] {
     detail::check_rank(op, "first operand", a, rank);
     detail::check_rank(op, "second operand", b, rank);
-    return call(MatmulOp{}, a, b);
+    return rank == 1 ? matmul(a, b) : call(MatmulOp{}, a, b);
   });
 }
 
@@ -73,6 +74,26 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 
 Tensor mm(const Tensor& a, const Tensor& b) { return multiply_at_rank("mm", 2, a, b); }
 Tensor bmm(const Tensor& a, const Tensor& b) { return multiply_at_rank("bmm", 3, a, b); }
+Tensor dot(const Tensor& a, const Tensor& b) { return multiply_at_rank("dot", 1, a, b); }
+
+Tensor outer(const Tensor& a, const Tensor& b) {
+  return detail::as_op("outer", [&] {
+    detail::check_rank("outer", "first operand", a, 1);
+    detail::check_rank("outer", "second operand", b, 1);
+    return a.unsqueeze(1) * b;
+  });
+}
+
+Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  return detail::as_op("addmm", [&] {
+    Tensor product = mm(a, b);
+    const Tensor addend = x.expand_as(product);
+    const std::array pair{&x, &a};
+    detail::check_same_dtype("addmm", detail::Inputs(pair));
+    if (alpha.to<double>() != 1) product = std::move(product) * alpha;
+    return beta.to<double>() == 0 ? product : add(std::move(product), addend, beta);
+  });
+}
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return detail::as_op("linear", [&] {
@@ -90,6 +111,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 Tensor Tensor::matmul(const Tensor& other) const { return keen::matmul(*this, other); }
 Tensor Tensor::mm(const Tensor& other) const { return keen::mm(*this, other); }
+Tensor Tensor::dot(const Tensor& other) const { return keen::dot(*this, other); }
+Tensor Tensor::outer(const Tensor& other) const { return keen::outer(*this, other); }
 Tensor Tensor::bmm(const Tensor& other) const { return keen::bmm(*this, other); }
 
 }  // namespace keen

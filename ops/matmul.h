@@ -13,6 +13,12 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor mm(const Tensor& a, const Tensor& b);
 /// Of two equally long batches of matrices.
 Tensor bmm(const Tensor& a, const Tensor& b);
+/// Of two vectors: a number.
+Tensor dot(const Tensor& a, const Tensor& b);
+/// Of two vectors: the matrix of a[i] * b[j].
+Tensor outer(const Tensor& a, const Tensor& b);
+/// beta * x + alpha * mm(a, b). With a beta of 0, the values of x do not matter.
+Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1);
 /// x * weight^T + bias, for x [..., in], weight [out, in] and an optional bias [out].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 

@@ -5,6 +5,7 @@
 #include <keen/ops/primitives/reductions.h>
 #include <keen/ops/primitives/views.h>
 
+#include <cmath>
 #include <limits>
 
 namespace keen {
@@ -24,6 +25,18 @@ ValuesAndIndices pick(const char* op, const Tensor& x, int64_t dim, bool keepdim
     if (keepdim) return {values, indices};
     return {detail::as_new(values.squeeze(dim)), detail::as_new(indices.squeeze(dim))};
   });
+}
+
+/// `function` of x, but `at_zero` with the gradient 0 where x is 0 and the slope would be infinite.
+template <class Function>
+Tensor away_from_zero(const Tensor& x, double at_zero, const Function& function) {
+  const Tensor is_zero = x == 0;
+  return where(is_zero, at_zero, function(where(is_zero, 1, x)));
+}
+
+Tensor root(const Tensor& x, double p) {
+  return away_from_zero(x, p > 0 ? 0 : HUGE_VAL,
+                        [&](Tensor y) { return pow(std::move(y), 1 / p); });
 }
 
 }  // namespace
@@ -73,12 +86,8 @@ Tensor Tensor::var(const Ints& dims, bool unbiased, bool keepdim) const {
 
 Tensor Tensor::std(const Ints& dims, bool unbiased, bool keepdim) const {
   return as_op("std", [&] {
-    return detail::computing_wide(*this, [&](const Tensor& x) {
-      // The root's slope is infinite at 0, where the gradient is taken to be 0.
-      const Tensor variance = x.var(dims, unbiased, keepdim);
-      const Tensor constant = variance == 0;
-      return where(constant, 0, keen::sqrt(where(constant, 1, variance)));
-    });
+    return detail::computing_wide(
+        *this, [&](const Tensor& x) { return root(x.var(dims, unbiased, keepdim), 2); });
   });
 }
 
@@ -120,6 +129,32 @@ Tensor Tensor::any(const Ints& dims, bool keepdim) const {
 
 Tensor Tensor::all(const Ints& dims, bool keepdim) const {
   return as_op("all", [&] { return logical_not().sum(dims, keepdim) == 0; });
+}
+
+Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
+  return as_op("logsumexp", [&] {
+    return detail::computing_wide(is_floating_point() ? *this : to(kFloat32), [&](const Tensor& x) {
+      const bool is_empty = detail::same(x.sym_numel(), 0);
+      const Tensor most = is_empty ? x.detach().sum(dims, true) : x.detach().amax(dims, true);
+      const Tensor shift = where(most.isinf(), 0, most);
+      const Tensor total = keen::exp(x - shift).sum(dims, keepdim);
+      return away_from_zero(total, -HUGE_VAL, [](Tensor y) { return std::move(y).log(); }) +
+             shift.view(total.sym_sizes());
+    });
+  });
+}
+
+Tensor Tensor::norm(double p, const Ints& dims, bool keepdim) const {
+  return as_op("norm", [&] {
+    detail::check_floating("norm", dtype());
+    return detail::computing_wide(*this, [&](const Tensor& x) {
+      if (p == 2) return root(x.square().sum(dims, keepdim), 2);
+      if (p == 0) return x.abs().sign().sum(dims, keepdim);
+      if (p == 1) return x.abs().sum(dims, keepdim);
+      if (std::isinf(p)) return p > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
+      return root(root(x.abs(), 1 / p).sum(dims, keepdim), p);
+    });
+  });
 }
 
 bool Tensor::equal(const Tensor& other) const {

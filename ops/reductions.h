@@ -64,6 +64,14 @@ inline Tensor any(const Tensor& x, const Ints& dims = {}, bool keepdim = false) 
 inline Tensor all(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
   return x.all(dims, keepdim);
 }
+/// log(sum(exp(x))), without overflow. Of nothing but minus infinity, it has the gradient 0.
+inline Tensor logsumexp(const Tensor& x, const Ints& dims, bool keepdim = false) {
+  return x.logsumexp(dims, keepdim);
+}
+/// The vector norm: p may be any number, an infinity included. At 0 its gradient is 0.
+inline Tensor norm(const Tensor& x, double p = 2, const Ints& dims = {}, bool keepdim = false) {
+  return x.norm(p, dims, keepdim);
+}
 /// Whether the shapes and all the elements are equal.
 inline bool equal(const Tensor& a, const Tensor& b) { return a.equal(b); }
 /// Whether |a - b| <= atol + rtol * |b| everywhere.

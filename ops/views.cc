@@ -10,8 +10,8 @@ using detail::call;
 using detail::fail;
 using detail::same;
 
-/// `shape`, with its -1 replaced by the size that gives it as many elements as x.
-Shape resolve(const char* op, const Tensor& x, const Shape& shape) {
+/// `shape`, with its -1 replaced by the size that gives it the `count` elements of `sizes`.
+Shape resolve(const char* op, detail::DimSpan sizes, Dim count, const Shape& shape) {
   Shape resolved = shape;
   Dim* open = nullptr;
   Dim known = 1;
@@ -27,10 +27,10 @@ Shape resolve(const char* op, const Tensor& x, const Shape& shape) {
   if (open != nullptr && same(known, 0)) {
     fail(ErrorKind::kShape, op, "the -1 in {} could be any size, since another size is 0", shape);
   }
-  if (open != nullptr) *open = x.sym_numel() / known;
-  if (!same(open != nullptr ? *open * known : known, x.sym_numel())) {
+  if (open != nullptr) *open = count / known;
+  if (!same(open != nullptr ? *open * known : known, count)) {
     fail(ErrorKind::kShape, op, "cannot give the shape {} to {}, which has {} elements", shape,
-         x.sym_sizes(), x.sym_numel());
+         Shape(sizes), count);
   }
   return resolved;
 }
@@ -64,13 +64,13 @@ int64_t dimension_of(const char* op, const Tensor& x, int64_t dim) {
 }  // namespace
 
 Tensor Tensor::view(const Shape& shape) const {
-  const detail::ViewOp op{resolve("view", *this, shape)};
+  const detail::ViewOp op{resolve("view", header().sizes(), sym_numel(), shape)};
   if (is_relaid(*this) && !can_view(*this, op.shape)) return call(op, row_major_copy(*this));
   return call(op, *this);
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {
-  const detail::ViewOp op{resolve("reshape", *this, shape)};
+  const detail::ViewOp op{resolve("reshape", header().sizes(), sym_numel(), shape)};
   // Under Keen's own layout a view may be possible where LibTorch would have copied.
   const bool copies =
       is_relaid(*this) ? !same(op.shape, header().sizes()) : !can_view(*this, op.shape);
@@ -177,6 +177,33 @@ Tensor Tensor::narrow(int64_t dim, Dim start, Dim length) const {
 
 Tensor Tensor::select(int64_t dim, Dim index) const {
   return call(detail::SelectOp{dimension_of("select", *this, dim), index}, *this);
+}
+
+Tensor Tensor::movedim(int64_t source, int64_t destination) const {
+  const size_t from = detail::wrap_dim("movedim", source, dim());
+  const size_t to = detail::wrap_dim("movedim", destination, dim());
+  Ints order;
+  for (size_t i = 0; i < header().rank; ++i) {
+    if (i != from) order.push_back(static_cast<int64_t>(i));
+  }
+  if (dim() > 0) order.insert(to, static_cast<int64_t>(from));
+  return permute(order);
+}
+
+Tensor Tensor::unflatten(int64_t dim, const Shape& sizes) const {
+  size_t at = dimension_of("unflatten", *this, dim);
+  Shape shape = sym_sizes();
+  const Shape parts = resolve("unflatten", Shape{shape[at]}, shape[at], sizes);
+  shape.erase(at);
+  for (const Dim size : parts) shape.insert(at++, size);
+  return view(shape);
+}
+
+Tensor Tensor::diagonal(int64_t offset, int64_t dim1, int64_t dim2) const {
+  detail::dimension_mask("diagonal", {dim1, dim2}, dim());
+  return call(detail::DiagonalOp{offset, dimension_of("diagonal", *this, dim1),
+                                 dimension_of("diagonal", *this, dim2)},
+              *this);
 }
 
 Tensor Tensor::detach() const { return call(detail::DetachOp{}, *this); }

@@ -36,6 +36,18 @@ inline Tensor narrow(const Tensor& x, int64_t dim, Dim start, Dim length) {
 }
 /// One index of `dim`, which the result no longer has.
 inline Tensor select(const Tensor& x, int64_t dim, Dim index) { return x.select(dim, index); }
+/// Moves one dimension, and keeps the order of the others.
+inline Tensor movedim(const Tensor& x, int64_t source, int64_t destination) {
+  return x.movedim(source, destination);
+}
+/// Splits a dimension into several, one of whose sizes may be -1.
+inline Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
+  return x.unflatten(dim, sizes);
+}
+/// The elements whose index in `dim2` is `offset` more than in `dim1`, along a new last dimension.
+inline Tensor diagonal(const Tensor& x, int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) {
+  return x.diagonal(offset, dim1, dim2);
+}
 /// The same memory, with no history and no gradient.
 inline Tensor detach(const Tensor& x) { return x.detach(); }
 

@@ -1,5 +1,6 @@
 #include <keen/ops/cpu/copy.h>
 
+#include <keen/core/storage.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/kernel.h>
 #include <keen/ops/cpu/transpose.h>
@@ -46,6 +47,20 @@ void copy_kernel(const Launch& launch) {
   copy_elements(launch.results[0], launch.inputs[launch.inputs.size() - 1]);
 }
 
+/// Copies from a view with negative strides, which exists only here.
+void flip_kernel(const Launch& launch) {
+  const Header& x = header_of(launch.inputs[0]);
+  const uint32_t mask = dimension_mask(FlipOp::kName, attributes_of<FlipOp>(launch).dims, x.rank);
+  Shape strides = x.strides();
+  Dim last = 0;
+  for (size_t dim = 0; dim < x.rank; ++dim) {
+    if ((mask >> dim & 1) == 0) continue;
+    last += (x.sizes()[dim] - 1) * strides[dim];
+    strides[dim] = -strides[dim];
+  }
+  copy_elements(launch.results[0], new_alias(x, x.sizes(), strides, last));
+}
+
 void cat_kernel(const Launch& launch) {
   const int64_t dim = attributes_of<CatOp>(launch).dim;
   const Tensor& result = launch.results[0];
@@ -59,9 +74,9 @@ void cat_kernel(const Launch& launch) {
   }
 }
 
-[[maybe_unused]] const bool kKernels = register_cpu_kernel<CloneOp>(&copy_kernel) &&
-                                       register_cpu_kernel<CopyOp>(&copy_kernel) &&
-                                       register_cpu_kernel<CatOp>(&cat_kernel);
+[[maybe_unused]] const bool kKernels =
+    register_cpu_kernel<CloneOp>(&copy_kernel) && register_cpu_kernel<CopyOp>(&copy_kernel) &&
+    register_cpu_kernel<FlipOp>(&flip_kernel) && register_cpu_kernel<CatOp>(&cat_kernel);
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 // Feeds the elementwise loops from tensors of any strides and dtypes.
 
+#include <keen/core/fail.h>
 #include <keen/core/geometry.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/copy.h>
@@ -24,11 +25,26 @@ struct Lane {
   char* at(int64_t offset, int64_t i) const { return data + (offset + i * step) * element_bytes; }
 };
 
+/// Looks at every pair before anything is written, so that a failed op in place changes nothing.
+void check_integer_division(const Launch& launch) {
+  const DimSpan sizes = sizes_of(launch.results[0]);
+  const std::array pair{allocate_tensor(sizes, kInt64), allocate_tensor(sizes, kInt64)};
+  for (size_t i = 0; i < pair.size(); ++i) copy_elements(pair[i], launch.inputs[i]);
+  const int64_t* a = elements<int64_t>(pair[0]);
+  const int64_t* b = elements<int64_t>(pair[1]);
+  for (int64_t i = 0, count = pair[0].numel(); i < count; ++i) {
+    if (b[i] != 0 && (b[i] != -1 || a[i] != INT64_MIN)) continue;
+    fail(ErrorKind::kValue, launch.op.name, "cannot divide the integer {} by {}{}", a[i], b[i],
+         b[i] == 0 ? "" : ": the result overflows");
+  }
+}
+
 void elementwise_kernel(const Launch& launch) {
   const auto& op = static_cast<const ElementwiseOp&>(launch.op);
   const Tensor& result = launch.results[0];
   const Dtype compute = info(operand_dtype(op, launch.inputs)).compute;
   const Loop loop = op.loops[static_cast<size_t>(compute)];
+  if (op.is(kDivides) && compute == kInt64) check_integer_division(launch);
 
   std::array<Shape, kMaxOperands + 1> strides;
   strides[0] = strides_of(result);
@@ -77,7 +93,8 @@ void elementwise_kernel(const Launch& launch) {
   install_elementwise_loops();
   for_each_elementwise_op([]<class Def>(Def) {
     register_kernel(op_of<Def>(), kCPU, &elementwise_kernel);
-    if (Def::kRule != DtypeRule::kPredicate && Def::kRule != DtypeRule::kSelect) {
+    if (Def::kRule != DtypeRule::kPredicate && Def::kRule != DtypeRule::kSelect &&
+        !op_of<Def>().is(kDivides)) {
       op_of<Def>().shortcut = &shortcut<Def::kArity>;
     }
   });

@@ -54,9 +54,11 @@ template <class Def, class T>
 void install() {
   for_each_elementwise_op([]<class Def>(Def) {
     Loop* loops = op_of<Def>().loops;
-    loops[static_cast<size_t>(kFloat32)] = &loop<Def, float>;
-    loops[static_cast<size_t>(kFloat64)] = &loop<Def, double>;
-    if constexpr (Def::kRule != DtypeRule::kFloating) {
+    if constexpr (computes_in(Def::kRule, kFloat32)) {
+      loops[static_cast<size_t>(kFloat32)] = &loop<Def, float>;
+      loops[static_cast<size_t>(kFloat64)] = &loop<Def, double>;
+    }
+    if constexpr (computes_in(Def::kRule, kInt64)) {
       loops[static_cast<size_t>(kInt64)] = &loop<Def, int64_t>;
     }
   });

@@ -13,6 +13,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 HWY_BEFORE_NAMESPACE();
 namespace keen::detail::HWY_NAMESPACE {
@@ -97,6 +98,163 @@ template <class T>
 Pack<T> tanh(Pack<T> x) {
   const Mask<T> nan = is_nan(x);
   return choose(nan, x, Pack<T>(hn::Tanh(hn::ScalableTag<T>(), choose(nan, Pack<T>(0), x).raw)));
+}
+
+template <class T>
+Mask<T> is_inf(Pack<T> x) {
+  if constexpr (std::integral<T>) {
+    return Pack<T>::first(0);
+  } else {
+    return abs(x) == Pack<T>(std::numeric_limits<T>::infinity());
+  }
+}
+
+template <class T>
+Pack<T> copysign(Pack<T> size, Pack<T> sign) {
+  if constexpr (std::integral<T>) {
+    return choose(sign < Pack<T>(0), -abs(size), abs(size));
+  } else {
+    return Pack<T>(hn::CopySign(size.raw, sign.raw));
+  }
+}
+
+template <class T>
+Pack<T> expm1(Pack<T> x) {
+  // Further out, the subtraction loses nothing.
+  const Mask<T> near = abs(x) < Pack<T>(40);
+  const Pack<T> result(hn::Expm1(hn::ScalableTag<T>(), choose(near, x, Pack<T>(0)).raw));
+  return all_of(near) ? result : choose(near, result, exp(x) - Pack<T>(1));
+}
+
+template <class T>
+Pack<T> log1p(Pack<T> x) {
+  // Kahan's way: the quotient undoes the rounding of the sum.
+  const Pack<T> one(1);
+  const Pack<T> sum = x + one;
+  return choose(sum == one, x, log(sum) * choose(is_inf(x), one, x / (sum - one)));
+}
+
+/// `result`, unless a lane is almost whole: programs count on log2(8) being 3, as it is in libm.
+template <class T>
+Pack<T> exact_if_whole(Pack<T> result, T (*function)(T, T), Pack<T> x) {
+  const Pack<T> miss = abs(result - round(result));
+  const bool doubtful = any_of(miss < abs(result) * Pack<T>(8 * std::numeric_limits<T>::epsilon()));
+  return doubtful ? lane_by_lane<T>(function, x, x) : result;
+}
+
+template <class T>
+Pack<T> log2(Pack<T> x) {
+  return exact_if_whole<T>(
+      log(x) * Pack<T>(std::numbers::log2e), [](T value, T) { return std::log2(value); }, x);
+}
+
+template <class T>
+Pack<T> log10(Pack<T> x) {
+  return exact_if_whole<T>(
+      log(x) * Pack<T>(std::numbers::log10e), [](T value, T) { return std::log10(value); }, x);
+}
+
+template <class T>
+Pack<T> exp2(Pack<T> x) {
+  using Limits = std::numeric_limits<T>;
+  if (!all_of(abs(x) < Pack<T>(Limits::max_exponent - 3))) {
+    return lane_by_lane<T>([](T value, T) { return std::exp2(value); }, x, x);
+  }
+  // The sum has the biased exponent in its lowest bits, from where a shift puts it in place.
+  const Pack<T> whole = round(x);
+  const Pack<T> sum = whole + Pack<T>(1 / Limits::epsilon() + Limits::max_exponent - 1);
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<hn::ScalableTag<T>>(), sum.raw);
+  const Pack<T> power(hn::BitCast(hn::ScalableTag<T>(), hn::ShiftLeft<Limits::digits - 1>(bits)));
+  return power * exp((x - whole) * Pack<T>(std::numbers::ln2));
+}
+
+template <class T>
+Pack<T> atan(Pack<T> x) {
+  const Pack<T> far(1e30);
+  const Pack<T> size = choose(abs(x) < far, abs(x), far);
+  return choose(is_nan(x), x, copysign(Pack<T>(hn::Atan(hn::ScalableTag<T>(), size.raw)), x));
+}
+
+/// With the coefficients from the highest power down.
+template <class T, size_t kCount>
+Pack<T> polynomial(Pack<T> x, const T (&coefficients)[kCount]) {
+  Pack<T> sum(coefficients[0]);
+  for (size_t i = 1; i < kCount; ++i) sum = mul_add(sum, x, Pack<T>(coefficients[i]));
+  return sum;
+}
+
+// The two polynomials are Chebyshev fits: of erf(x) / x in x * x for |x| <= 1, to 2e-9, and of
+// erfc(x) * exp(x * x) / t in t - 1/2, where t = 2 / (2 + x), for x from 0 to 10.1, to 2e-8.
+
+template <class T>
+Pack<T> erfc(Pack<T> x) {
+  using V = Pack<T>;
+  if constexpr (sizeof(T) == 8) {
+    return lane_by_lane<T>([](T value, T) { return std::erfc(value); }, x, x);
+  } else {
+    static constexpr T kFit[] = {0.0184995448F, -0.0721195913F, 0.0452532609F, 0.098457933F,
+                                 -0.102896903F, -0.172108381F,  0.145742432F,  0.558945256F,
+                                 0.687160938F,  0.510791348F};
+    const V size = choose(abs(x) > V(11), V(11), abs(x));
+    const V t = V(2) / (V(2) + size);
+    const V square = size * size;
+    // exp() would magnify the rounding of the square, which a fused product recovers.
+    const V tail =
+        exp(-square) * (V(1) - mul_add(size, size, -square)) * t * polynomial(t - V(0.5), kFit);
+    return choose(x < V(0), V(2) - tail, tail);
+  }
+}
+
+template <class T>
+Pack<T> erf(Pack<T> x) {
+  using V = Pack<T>;
+  if constexpr (sizeof(T) == 8) {
+    return lane_by_lane<T>([](T value, T) { return std::erf(value); }, x, x);
+  } else {
+    static constexpr T kFit[] = {7.87587506e-5F, -0.000801686429F, 0.00518908742F, -0.026854212F,
+                                 0.112835947F,   -0.376126267F,    1.12837917F};
+    return choose(abs(x) < V(1), x * polynomial(x * x, kFit), copysign(V(1) - erfc(abs(x)), x));
+  }
+}
+
+// Integer division traps on 0, and on -1 with the lowest integer. The kernel has refused those, but
+// the unused lanes of a last vector hold zeros.
+
+/// x / y, which for integers rounds towards zero.
+template <class T>
+Pack<T> quotient(Pack<T> x, Pack<T> y) {
+  if constexpr (std::integral<T>) {
+    return lane_by_lane<T>([](T a, T b) { return b == 0 ? 0 : a / b; }, x, y);
+  } else {
+    return x / y;
+  }
+}
+
+template <class T>
+Pack<T> fmod(Pack<T> x, Pack<T> y) {
+  if constexpr (std::integral<T>) {
+    return x - quotient(x, y) * y;
+  } else {
+    return lane_by_lane<T>([](T a, T b) { return std::fmod(a, b); }, x, y);
+  }
+}
+
+// clang-format off
+template <class T> Pack<T> bit_and(Pack<T> a, Pack<T> b) { return Pack<T>(hn::And(a.raw, b.raw)); }
+template <class T> Pack<T> bit_or(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Or(a.raw, b.raw)); }
+template <class T> Pack<T> bit_xor(Pack<T> a, Pack<T> b) { return Pack<T>(hn::Xor(a.raw, b.raw)); }
+// clang-format on
+
+template <class T>
+Pack<T> shift_left(Pack<T> x, Pack<T> places) {
+  const Mask<T> within = (places >= Pack<T>(0)) & (places < Pack<T>(64));
+  return choose(within, Pack<T>(hn::Shl(x.raw, bit_and(places, Pack<T>(63)).raw)), Pack<T>(0));
+}
+
+template <class T>
+Pack<T> shift_right(Pack<T> x, Pack<T> places) {
+  const Mask<T> within = (places >= Pack<T>(0)) & (places < Pack<T>(64));
+  return Pack<T>(hn::Shr(x.raw, choose(within, places, Pack<T>(63)).raw));
 }
 
 /// Wraps on overflow. A negative exponent gives the true result, rounded towards zero.

@@ -12,6 +12,10 @@ __device__ inline T keen_floor(T x) { return floor(x); }
 __device__ inline T keen_ceil(T x) { return ceil(x); }
 __device__ inline T keen_round(T x) { return rint(x); }
 __device__ inline T keen_pow(T x, T y) { return pow(x, y); }
+__device__ inline bool keen_is_inf(T x) { return isinf(x); }
+__device__ inline T keen_copysign(T x, T y) { return copysign(x, y); }
+__device__ inline T keen_quotient(T x, T y) { return x / y; }
+__device__ inline T keen_fmod(T x, T y) { return fmod(x, y); }
 __device__ inline T keen_mul_add(T a, T b, T c) { return fma(a, b, c); }
 )";
 
@@ -21,6 +25,12 @@ __device__ inline T keen_floor(T x) { return x; }
 __device__ inline T keen_ceil(T x) { return x; }
 __device__ inline T keen_round(T x) { return x; }
 __device__ inline T keen_mul_add(T a, T b, T c) { return a * b + c; }
+__device__ inline bool keen_is_inf(T) { return false; }
+__device__ inline T keen_copysign(T x, T y) { return y < 0 ? -keen_abs(x) : keen_abs(x); }
+__device__ inline T keen_quotient(T x, T y) { return y == 0 ? 0 : x / y; }
+__device__ inline T keen_fmod(T x, T y) { return x - keen_quotient(x, y) * y; }
+__device__ inline T keen_shift_left(T x, T n) { return n < 0 || n > 63 ? 0 : (T)(1ULL * x << n); }
+__device__ inline T keen_shift_right(T x, T n) { return x >> (n < 0 || n > 63 ? 63 : n); }
 __device__ inline T keen_pow(T x, T y) {
   if (y < 0 && x != 1 && x != -1) return 0;
   unsigned long long result = 1, square = x;
@@ -76,7 +86,7 @@ std::vector<KernelSource> cuda_elementwise_sources() {
   std::vector<KernelSource> sources;
   for_each_elementwise_op([&]<class Def>(Def) {
     for (const Dtype dtype : {kFloat32, kFloat64, kInt64}) {
-      if (Def::kRule == DtypeRule::kFloating && dtype == kInt64) continue;
+      if (!computes_in(Def::kRule, dtype)) continue;
       sources.push_back(source_of(op_of<Def>(), &evaluate<Def, Term>, dtype));
     }
   });

@@ -72,8 +72,40 @@ inline Term log(const Term& x) { return Term::emit("T", "log({})", x); }
 inline Term sin(const Term& x) { return Term::emit("T", "sin({})", x); }
 inline Term cos(const Term& x) { return Term::emit("T", "cos({})", x); }
 inline Term tanh(const Term& x) { return Term::emit("T", "tanh({})", x); }
+inline Term exp2(const Term& x) { return Term::emit("T", "exp2({})", x); }
+inline Term expm1(const Term& x) { return Term::emit("T", "expm1({})", x); }
+inline Term log2(const Term& x) { return Term::emit("T", "log2({})", x); }
+inline Term log10(const Term& x) { return Term::emit("T", "log10({})", x); }
+inline Term log1p(const Term& x) { return Term::emit("T", "log1p({})", x); }
+inline Term atan(const Term& x) { return Term::emit("T", "atan({})", x); }
+inline Term erf(const Term& x) { return Term::emit("T", "erf({})", x); }
+inline Term erfc(const Term& x) { return Term::emit("T", "erfc({})", x); }
+inline Term is_inf(const Term& x) { return Term::emit("bool", "keen_is_inf({})", x); }
+inline Term bit_and(const Term& a, const Term& b) { return Term::emit("T", "{} & {}", a, b); }
+inline Term bit_or(const Term& a, const Term& b) { return Term::emit("T", "{} | {}", a, b); }
+inline Term bit_xor(const Term& a, const Term& b) { return Term::emit("T", "{} ^ {}", a, b); }
 inline Term pow(const Term& a, const Term& b) { return Term::emit("T", "keen_pow({}, {})", a, b); }
 // clang-format on
+
+inline Term copysign(const Term& a, const Term& b) {
+  return Term::emit("T", "keen_copysign({}, {})", a, b);
+}
+
+inline Term quotient(const Term& a, const Term& b) {
+  return Term::emit("T", "keen_quotient({}, {})", a, b);
+}
+
+inline Term fmod(const Term& a, const Term& b) {
+  return Term::emit("T", "keen_fmod({}, {})", a, b);
+}
+
+inline Term shift_left(const Term& a, const Term& b) {
+  return Term::emit("T", "keen_shift_left({}, {})", a, b);
+}
+
+inline Term shift_right(const Term& a, const Term& b) {
+  return Term::emit("T", "keen_shift_right({}, {})", a, b);
+}
 
 inline Term choose(const Term& condition, const Term& a, const Term& b) {
   return Term::emit("T", "{} ? {} : {}", condition, a, b);

@@ -54,6 +54,18 @@ struct CopyOp {
   }
 };
 
+struct FlipOp {
+  static constexpr char kName[] = "flip";
+  Ints dims;
+  KEEN_ATTRIBUTES(dims)
+
+  void infer(Inputs inputs, Spec& result) const {
+    dimension_mask(kName, dims, inputs[0].dim());
+    result.sizes = sizes_of(inputs[0]);
+  }
+  void derive(Backward& b) const { b.set(0, b.grad().flip(dims)); }
+};
+
 struct CatOp {
   static constexpr char kName[] = "cat";
   int64_t dim;

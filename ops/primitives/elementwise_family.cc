@@ -107,6 +107,9 @@ void infer_elementwise(const Op& op, const void* /*attributes*/, Inputs inputs, 
   if (rule == DtypeRule::kNumeric && result->dtype == kBool) {
     fail(ErrorKind::kDtype, op.name, "expected numbers, but got bool; convert with to()");
   }
+  if (rule == DtypeRule::kIntegral && is_floating_point(result->dtype)) {
+    fail(ErrorKind::kDtype, op.name, "expected integers or bools, but got {}", result->dtype);
+  }
   if (rule == DtypeRule::kSelect && inputs[0].dtype() != kBool) {
     fail(ErrorKind::kDtype, op.name, "expected a bool condition, but got {}", inputs[0].dtype());
   }

@@ -15,6 +15,7 @@ enum class DtypeRule : uint8_t {
   kAny,        ///< The result has it.
   kNumeric,    ///< The same, but it must not be bool.
   kFloating,   ///< The same, but integers become float32.
+  kIntegral,   ///< The same, but it must not be floating-point.
   kPredicate,  ///< The formula gives 0 or 1 in it, and the result is bool.
   kSelect,     ///< The first operand is a bool, and takes no part.
 };
@@ -46,6 +47,11 @@ struct Elementwise {
 
 template <class Def>
 concept ElementwiseDef = std::derived_from<Def, Elementwise<Def::kArity, Def::kRule>>;
+
+/// Whether an op with this rule ever computes in `dtype`.
+constexpr bool computes_in(DtypeRule rule, Dtype dtype) {
+  return rule != (is_floating_point(dtype) ? DtypeRule::kIntegral : DtypeRule::kFloating);
+}
 
 /// The dtype that the operands are converted to.
 Dtype operand_dtype(const ElementwiseOp& op, Inputs inputs);

@@ -7,6 +7,8 @@
 #include <keen/ops/creation.h>
 #include <keen/ops/primitives/checks.h>
 
+#include <algorithm>
+
 namespace keen::detail {
 
 inline void keep_geometry(const Tensor& x, Spec& result) {
@@ -136,6 +138,32 @@ struct SelectOp {
     result.offset = (index < 0 ? index + size : index) * result.strides[dim];
     result.sizes.erase(dim);
     result.strides.erase(dim);
+  }
+  void derive(Backward& b) const { derive_part(*this, b); }
+};
+
+struct DiagonalOp {
+  static constexpr char kName[] = "diagonal";
+  static constexpr uint8_t kTraits = kView;
+  int64_t offset;
+  int64_t dim1;
+  int64_t dim2;
+  KEEN_ATTRIBUTES(offset, dim1, dim2)
+
+  void infer(Inputs inputs, Spec& result) const {
+    keep_geometry(inputs[0], result);
+    const int64_t shifted = offset < 0 ? dim1 : dim2;
+    const Dim skipped = smaller(offset < 0 ? -Dim(offset) : Dim(offset), result.sizes[shifted]);
+    result.offset = skipped * result.strides[shifted];
+    result.sizes[shifted] -= skipped;
+    const Dim length = smaller(result.sizes[dim1], result.sizes[dim2]);
+    const Dim stride = result.strides[dim1] + result.strides[dim2];
+    for (const int64_t dim : {std::max(dim1, dim2), std::min(dim1, dim2)}) {
+      result.sizes.erase(dim);
+      result.strides.erase(dim);
+    }
+    result.sizes.push_back(length);
+    result.strides.push_back(stride);
   }
   void derive(Backward& b) const { derive_part(*this, b); }
 };

@@ -54,6 +54,19 @@ TEST(Backward, IsFiniteAtSingularPoints) {
       holds(gradient({0}, [](auto& x) { return x.pow(0) + x.pow(2) + pow(0, x + 1); }), {0}));
 }
 
+TEST(Backward, IsZeroForTheNormOfNothingAndForALogOfNothing) {
+  for (const double p : {0.5, 1.0, 2.0, 3.0})
+    EXPECT_TRUE(holds(gradient({0}, [=](auto& x) { return x.norm(p); }), {0}));
+  EXPECT_TRUE(holds(logsumexp(tensor({{-kInf, -kInf}, {kInf, 1.0}, {1e30, 0.0}}), 1) / 1e30,
+                    {-kInf, kInf, 1}));
+  EXPECT_TRUE(holds(gradient({-kInf, -kInf}, [](auto& x) { return x.logsumexp(0); }), {0, 0}));
+}
+
+TEST(Backward, SkipsAnEmbeddingsPaddingRow) {
+  EXPECT_TRUE(holds(
+      gradient({{1}, {1}}, [](auto& x) { return embedding(x, tensor({0, 1, 1}), 0); }), {0, 2}));
+}
+
 TEST(Backward, SharesAmongTies) {
   EXPECT_TRUE(holds(gradient({2, 2, 1}, [](auto& x) { return x.amax(); }), {0.5, 0.5, 0}));
   EXPECT_TRUE(holds(gradient({2, 2, 1}, [](auto& x) { return x.max(0).values; }), {1, 0, 0}));

@@ -53,6 +53,25 @@ TEST(Integers, RefuseANumberThatTheyHaveNoRoomFor) {
   EXPECT_TRUE(holds(full({1}, -1, kUInt8), {255}));
 }
 
+TEST(Integers, RefuseADivisionThatWouldTrapAndStayUnchanged) {
+  const Tensor x = tensor({6, 7});
+  EXPECT_ERROR(kValue, "cannot divide the integer 7 by 0", x.floor_divide_(tensor({2, 0})));
+  EXPECT_TRUE(holds(x, {6, 7}));
+  EXPECT_ERROR(kValue, "by 0", x % 0);
+  EXPECT_ERROR(kValue, "by 0", fmod(x, 0));
+  EXPECT_ERROR(kValue, "div: cannot divide", div(tensor({INT64_MIN}), -1, "trunc"));
+  EXPECT_ERROR(kValue, "rounding mode", div(x, 2, "round"));
+}
+
+TEST(Integers, HaveBitOperations) {
+  EXPECT_TRUE(matches(~tensor({5}, kUInt8), tensor({250}, kUInt8)));
+  EXPECT_TRUE(matches(~tensor({true, false}) | false, tensor({false, true})));
+  EXPECT_TRUE(holds(bitwise_left_shift(tensor({1}, kInt8), tensor({7, 8, 64, -1}, kInt8)),
+                    {-128, 0, 0, 0}));
+  EXPECT_TRUE(holds(bitwise_right_shift(tensor({-8, 8}), 70), {-1, 0}));
+  EXPECT_ERROR(kDtype, "expected integers or bools", ones({1}) & ones({1}));
+}
+
 TEST(Integers, SumInInt64) {
   EXPECT_TRUE(matches(full({300, 2}, 255, kUInt8).sum(0), tensor({76500, 76500})));
   EXPECT_TRUE(matches(ones({5000}, kBool).sum(), tensor(5000)));

@@ -45,6 +45,19 @@ TEST(Random, StaysBelowItsUpperBound) {
   EXPECT_LT(empty({10000}).uniform_(16777216, 16777220).max().item<double>(), 16777220);
 }
 
+TEST(Dropout, KeepsTheMeanAndUsesOneMaskBothWays) {
+  manual_seed(1);
+  const Tensor x = ones({100'000}).requires_grad_();
+  const Tensor y = dropout(x, 0.75, /*train=*/true);
+  y.sum().backward();
+  EXPECT_TRUE(((y == 0) | (y == 4)).all().item<bool>());
+  EXPECT_NEAR(y.mean().item<double>(), 1, 0.03);
+  EXPECT_TRUE(matches(x.grad(), y));
+  EXPECT_TRUE(dropout(x, 0.5, /*train=*/false).is_same(x));
+  EXPECT_TRUE(matches(dropout(x, 1, /*train=*/true), zeros_like(x)));
+  EXPECT_ERROR(kValue, "p from 0 to 1", dropout(x, 2, /*train=*/true));
+}
+
 TEST(Random, RefusesBadRanges) {
   EXPECT_ERROR(kValue, "[3, 3) is empty", randint(3, 3, {1}));
   EXPECT_ERROR(kValue, "uint8 cannot hold", randint(257, {1}, kUInt8));

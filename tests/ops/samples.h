@@ -54,8 +54,10 @@ using Samples = std::vector<Sample>;
 
 void add_elementwise_samples(Samples& samples);
 void add_shape_samples(Samples& samples);
+void add_rearranging_samples(Samples& samples);
 void add_reduction_samples(Samples& samples);
 void add_network_samples(Samples& samples);
+void add_loss_samples(Samples& samples);
 void add_stateful_samples(Samples& samples);
 
 }  // namespace keen::test

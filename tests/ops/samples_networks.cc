@@ -1,4 +1,4 @@
-// Products, convolution, pooling and losses.
+// Products, convolution and pooling.
 
 #include <algorithm>
 #include <cmath>
@@ -55,6 +55,29 @@ void add_products(Samples& samples) {
   add({67, 700}, {700, 83}, kHeavy);
   add({700, 330}, {330, 9}, kHeavy);
   add({390, 385}, {385, 387}, kHeavy);
+
+  samples.push_back({"dot",
+                     {{{kN}}, {{kN}}},
+                     [](Tensors& x) { return dot(x[0], x[1]); },
+                     [](const Arrays& x) { return product(x[0], x[1]); },
+                     kIntegers});
+  samples.push_back({"outer",
+                     {{{kN}}, {{4}}},
+                     [](Tensors& x) { return outer(x[0], x[1]); },
+                     [](const Arrays& x) {
+                       return Array({x[0].sizes[0], 4},
+                                    [&](const Index& i) { return x[0]({i[0]}) * x[1](i); });
+                     },
+                     kIntegers});
+  samples.push_back({"addmm",
+                     {{{3}}, {{kN, 4}}, {{4, 3}}},
+                     [](Tensors& x) { return addmm(x[0], x[1], x[2], 2, -4); },
+                     [](const Arrays& x) {
+                       const Array y = product(x[1], x[2]);
+                       return Array(y.sizes,
+                                    [&](const Index& i) { return 2 * x[0](i) - 4 * y(i); });
+                     },
+                     kIntegers});
 
   for (const bool heavy : {false, true}) {
     const int64_t in = heavy ? 400 : 4;
@@ -182,90 +205,12 @@ void add_pools(Samples& samples) {
               [](size_t, const Index&) { return 5.0; });
 }
 
-Array reduce_losses(const Array& losses, Reduction reduction, double count) {
-  if (reduction == kNone) return losses;
-  double sum = 0;
-  for (const double loss : losses.values) sum += loss;
-  return {{}, std::vector{reduction == kMean ? sum / count : sum}};
-}
-
-/// Of logits [n, 4, 2] at the place i of [n, 2].
-double log_probability(const Array& logits, const Index& i, int64_t label) {
-  double sum = 0;
-  for (int64_t c = 0; c < 4; ++c) sum += std::exp(logits({i[0], c, i[1]}));
-  return logits({i[0], label, i[1]}) - std::log(sum);
-}
-
-void add_losses(Samples& samples, Reduction reduction) {
-  samples.push_back(
-      {"mse_loss",
-       {{{kN, 3}}, {{kN, 3}}},
-       [=](Tensors& x) { return mse_loss(x[0], x[1], {.reduction = reduction}); },
-       [=](const Arrays& x) {
-         const Array squares(x[0].sizes,
-                             [&](const Index& i) { return std::pow(x[0](i) - x[1](i), 2); });
-         return reduce_losses(squares, reduction, static_cast<double>(squares.values.size()));
-       }});
-  for (const bool plain : {true, false}) {
-    const double smoothing = plain ? 0 : 0.2;
-    const int64_t ignored = plain ? -100 : 2;
-    samples.push_back({"cross_entropy",
-                       {{{kN, 4, 2}}, {{kN, 2}, 0, 4, kInt64}, {{4}, 1, 5, kInt64}},
-                       [=](Tensors& x) {
-                         return cross_entropy(
-                             x[0], x[1], {plain ? Tensor() : x[2], ignored, reduction, smoothing});
-                       },
-                       [=](const Arrays& x) {
-                         const auto weight = [&](int64_t c) { return plain ? 1 : x[2]({c}); };
-                         double count = 0;
-                         const Array losses(x[1].sizes, [&](const Index& i) {
-                           const auto label = static_cast<int64_t>(x[1](i));
-                           if (label == ignored) return 0.0;
-                           count += weight(label);
-                           double loss = 0;
-                           for (int64_t c = 0; c < 4; ++c) {
-                             loss -= ((c == label ? 1 - smoothing : 0) + smoothing / 4) *
-                                     weight(c) * log_probability(x[0], i, c);
-                           }
-                           return loss;
-                         });
-                         return reduce_losses(losses, reduction, count);
-                       }});
-  }
-  samples.push_back(
-      {"cross_entropy of_probabilities",
-       {{{kN, 4, 2}}, {{kN, 4, 2}, 0, 0.5}},
-       [=](Tensors& x) {
-         return cross_entropy(x[0], x[1], {.reduction = reduction, .label_smoothing = 0.5});
-       },
-       [=](const Arrays& x) {
-         const Array losses({x[0].sizes[0], 2}, [&](const Index& i) {
-           double loss = 0;
-           for (int64_t c = 0; c < 4; ++c)
-             loss -= (x[1]({i[0], c, i[1]}) / 2 + 0.125) * log_probability(x[0], i, c);
-           return loss;
-         });
-         return reduce_losses(losses, reduction, static_cast<double>(losses.values.size()));
-       }});
-  samples.push_back({"nll_loss",
-                     {{{kN, 4}}, {{kN}, 0, 4, kUInt8}},
-                     [=](Tensors& x) { return nll_loss(x[0], x[1], {.reduction = reduction}); },
-                     [=](const Arrays& x) {
-                       const Array losses(x[1].sizes, [&](const Index& i) {
-                         return -x[0]({i[0], static_cast<int64_t>(x[1](i))});
-                       });
-                       return reduce_losses(losses, reduction,
-                                            static_cast<double>(losses.values.size()));
-                     }});
-}
-
 }  // namespace
 
 void add_network_samples(Samples& samples) {
   add_products(samples);
   add_convolutions(samples);
   add_pools(samples);
-  for (const Reduction reduction : {kNone, kMean, kSum}) add_losses(samples, reduction);
 }
 
 }  // namespace keen::test

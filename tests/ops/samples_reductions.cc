@@ -54,6 +54,13 @@ double log_of_exponentials(const Group& x) {
   return std::log(sum);
 }
 
+template <int kPower>
+double length(const Group& x) {
+  double sum = 0;
+  for (const double value : x) sum += std::pow(std::abs(value), kPower);
+  return std::pow(sum, 1.0 / kPower);
+}
+
 }  // namespace
 
 void add_reduction_samples(Samples& samples) {
@@ -81,6 +88,13 @@ void add_reduction_samples(Samples& samples) {
   over(sets, "amin", amin, least, kPicks);
   over({{}, {2}}, "var", [](In x, Dims d, bool k) { return var(x, d, true, k); }, variance, 0);
   over({{0, 2}, {2}}, "std", [](In x, Dims d, bool k) { return x.std(d, true, k); }, deviation, 0);
+  over({{0}, {1, 2}}, "logsumexp", logsumexp, log_of_exponentials, kIntegers);
+  over({{}, {2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 2, d, k); }, length<2>, 0);
+  over({{2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 1, d, k); }, length<1>, 0);
+  over({{2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 3, d, k); }, length<3>, 0);
+  over(
+      {{2}}, "norm", [](In x, Dims d, bool k) { return norm(x, HUGE_VAL, d, k); },
+      [](const Group& x) { return std::max(most(x), -least(x)); }, 0);
   over({{}, {1}}, "any", any, has_true, kIntegers | kConstant);
   over({{}, {1}}, "all", all, has_no_false, kIntegers | kConstant);
   over(single, "max", [](In x, Dims d, bool k) { return max(x, d[0], k).values; }, most, kPicks);

@@ -178,6 +178,22 @@ void add_indexing(Samples& samples) {
                        return sum;
                      },
                      kIntegers});
+  samples.push_back({"embedding",
+                     {{{4, 3}}, {{kN, 2}, 0, 4, kInt64}},
+                     [](Tensors& x) { return embedding(x[0], x[1]); },
+                     [](const Arrays& x) {
+                       return Array({x[1].sizes[0], 2, 3}, [&](const Index& i) {
+                         return x[0]({whole(x[1]({i[0], i[1]})), i[2]});
+                       });
+                     }});
+  samples.push_back({"one_hot",
+                     {{{kN}, 0, 4, kInt64}},
+                     [](Tensors& x) { return one_hot(x[0], 5); },
+                     [](const Arrays& x) {
+                       return Array({x[0].sizes[0], 5},
+                                    [&](const Index& i) { return whole(x[0]({i[0]})) == i[1]; });
+                     },
+                     kConstant});
   for (const int64_t dim : {0, 1, 2}) {
     samples.push_back({"index_select",
                        {{{3, 3, 3}}, {{kN}, 0, 3, kInt64}},

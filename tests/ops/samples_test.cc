@@ -22,8 +22,10 @@ const Samples& table() {
     Samples all;
     add_elementwise_samples(all);
     add_shape_samples(all);
+    add_rearranging_samples(all);
     add_reduction_samples(all);
     add_network_samples(all);
+    add_loss_samples(all);
     add_stateful_samples(all);
     return all;
   }();

@@ -135,6 +135,35 @@ TEST(Convolution, TakesWindowsThatMostlyMissTheImage) {
   }
 }
 
+TEST(Arguments, OfRearrangementsAreChecked) {
+  const Tensor x = ones({2, 3});
+  EXPECT_ERROR(kIndex, "embedding: index -1 is out of range for dimension 0 of size 2",
+               embedding(x, tensor({-1})));
+  EXPECT_ERROR(kIndex, "one_hot: index 3", one_hot(tensor({3}), 3));
+  EXPECT_ERROR(kShape, "the sizes add up to 2", split_with_sizes(x, {1, 1}, 1));
+  EXPECT_ERROR(kValue, "positive size", split(x, 0));
+  EXPECT_ERROR(kShape, "no count for each dimension", x.repeat({2}));
+  EXPECT_ERROR(kValue, "tile: the count -1", tile(x, {-1}));
+  EXPECT_ERROR(kShape, "a reflect border of 3 needs 4 elements", pad(x, {3, 0}, "reflect"));
+  EXPECT_ERROR(kShape, "two widths", pad(x, {1}));
+  EXPECT_ERROR(kValue, "\"edge\"", pad(x, {1, 1}, "edge"));
+  EXPECT_ERROR(kIndex, "twice", x.diagonal(0, 1, -1));
+  EXPECT_ERROR(kShape, "unflatten: cannot give the shape [2, 2] to [3]", x.unflatten(1, {2, 2}));
+  EXPECT_ERROR(kShape, "expected matrices", x[0].tril());
+}
+
+TEST(Rearrangements, TakeTheirLimitingCases) {
+  const Tensor x = arange(4).view({2, 2});
+  EXPECT_TRUE(holds(roll(x, 1), {3, 0, 1, 2}));
+  EXPECT_TRUE(holds(repeat_interleave(x, 2), {0, 0, 1, 1, 2, 2, 3, 3}));
+  EXPECT_TRUE(holds(one_hot(tensor({2})), {0, 0, 1}));
+  EXPECT_TRUE(holds(x.diagonal(9), {}));
+  EXPECT_TRUE(holds(x.triu(INT64_MAX), {0, 0, 0, 0}));
+  EXPECT_FALSE(x.repeat({1, 1}).is_alias_of(x));
+  EXPECT_EQ(chunk(ones({0}), 3).size(), 3U);
+  EXPECT_EQ(roll(ones({0}), 1, 0).numel(), 0);
+}
+
 TEST(Cat, JoinsAnEmptyVectorToAnyShape) {
   EXPECT_TRUE(matches(cat({empty({0}), ones({2, 3}), ones({2, 1})}, 1), ones({2, 4})));
 }

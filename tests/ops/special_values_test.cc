@@ -63,6 +63,89 @@ TEST(OverAllNumbers, Sqrt) {
   expect_close(sqrt, [](long double x) { return std::sqrt(x); }, 1);
 }
 
+#define EXPECT_AS_IN_LIBM(name, ulps)                                     \
+  {                                                                       \
+    SCOPED_TRACE(#name);                                                  \
+    expect_close(name, [](long double x) { return std::name(x); }, ulps); \
+  }
+
+TEST(OverAllNumbers, OtherFunctionsOfLibm) {
+  EXPECT_AS_IN_LIBM(exp2, 4);
+  EXPECT_AS_IN_LIBM(expm1, 4);
+  EXPECT_AS_IN_LIBM(log2, 4);
+  EXPECT_AS_IN_LIBM(log10, 4);
+  EXPECT_AS_IN_LIBM(log1p, 4);
+  EXPECT_AS_IN_LIBM(asin, 4);
+  EXPECT_AS_IN_LIBM(acos, 4);
+  EXPECT_AS_IN_LIBM(atan, 4);
+  EXPECT_AS_IN_LIBM(sinh, 4);
+  EXPECT_AS_IN_LIBM(cosh, 4);
+  EXPECT_AS_IN_LIBM(asinh, 4);
+  EXPECT_AS_IN_LIBM(acosh, 4);
+  EXPECT_AS_IN_LIBM(atanh, 4);
+  EXPECT_AS_IN_LIBM(erf, 4);
+  EXPECT_AS_IN_LIBM(tan, 8);
+  EXPECT_AS_IN_LIBM(trunc, 0);
+  // Without a fused product, the rounding of x * x is magnified by x * x, which is up to 100.
+  EXPECT_AS_IN_LIBM(erfc, cpu_instruction_set() == std::string("baseline") ? 64 : 4);
+}
+
+TEST(SpecialValues, OfPowersAndLogarithmsAreExact) {
+  EXPECT_TRUE(matches(log2(exp2(arange(-140.0, 128.0))), arange(-140.0, 128.0)));
+  EXPECT_TRUE(holds(log10(tensor({1e3, 1e9, 1e15}, kFloat64)), {3, 9, 15}));
+}
+
+TEST(SpecialValues, OfTwoOperandsAreThoseOfC) {
+  const std::vector<double> specials{0, -0.0, 1, -1, 2.5, -7, 1e-300, 1e300, kInf, -kInf, kNaN};
+  const auto expect_as = [&](Tensor (*op)(const Operand&, const Operand&),
+                             double (*exact)(double, double)) {
+    std::vector<double> expected;
+    for (const double a : specials) {
+      for (const double b : specials) expected.push_back(exact(a, b));
+    }
+    return holds(op(tensor(specials).unsqueeze(1), tensor(specials)), expected, 1e-15);
+  };
+  EXPECT_TRUE(expect_as(atan2, std::atan2));
+  EXPECT_TRUE(expect_as(hypot, std::hypot));
+  EXPECT_TRUE(expect_as(fmod, std::fmod));
+  EXPECT_TRUE(expect_as(fmax, std::fmax));
+  EXPECT_TRUE(expect_as(fmin, std::fmin));
+  EXPECT_TRUE(expect_as(copysign, std::copysign));
+}
+
+TEST(SpecialValues, AreToldApart) {
+  const Tensor x = tensor({-kInf, -0.0, 0.0, kInf, kNaN});
+  EXPECT_TRUE(holds(x.isinf(), {1, 0, 0, 1, 0}));
+  EXPECT_TRUE(holds(x.isposinf(), {0, 0, 0, 1, 0}));
+  EXPECT_TRUE(holds(x.isneginf(), {1, 0, 0, 0, 0}));
+  EXPECT_TRUE(holds(x.isfinite(), {0, 1, 1, 0, 0}));
+  EXPECT_TRUE(holds(x.signbit(), {1, 1, 0, 0, 0}));
+  EXPECT_TRUE(holds(logaddexp(x, x) - std::numbers::ln2, {-kInf, 0, 0, kInf, kNaN}, 1e-7));
+  EXPECT_TRUE(holds(xlogy(0, x), {0, 0, 0, 0, kNaN}));
+  EXPECT_TRUE(
+      holds(floor_divide(tensor({1.0, -1.0, 1.0}, kFloat64), tensor({0.0, kInf, 0.1}, kFloat64)),
+            {kInf, -1, 9}));
+}
+
+TEST(Activations, TakeLargeArguments) {
+  using Activation = Tensor (*)(const Tensor&);
+  const std::vector<Activation> ramps{[](const Tensor& x) { return gelu(x); },
+                                      [](const Tensor& x) { return gelu(x, "tanh"); },
+                                      [](const Tensor& x) { return silu(x); },
+                                      [](const Tensor& x) { return mish(x); },
+                                      [](const Tensor& x) { return softplus(x); },
+                                      [](const Tensor& x) { return -log_sigmoid(-x); }};
+  for (const Activation ramp : ramps) {
+    const Tensor x = leaf({-0x1p100, -200, 200, 0x1p100});
+    const Tensor y = ramp(x);
+    y.sum().backward();
+    EXPECT_TRUE(holds(y, {0, 0, 200, 0x1p100}));
+    EXPECT_TRUE(holds(x.grad(), {0, 0, 1, 1}));
+    EXPECT_TRUE(holds(ramp(tensor({12}, kBFloat16)), {12}));
+    EXPECT_TRUE(holds(ramp(tensor({kNaN})), {kNaN}));
+  }
+}
+
 TEST(OverAllNumbers, Sigmoid) {
   // exp(-x) overflows a little before the result would underflow.
   const auto exact = [](long double x) { return 1 / (1 + std::exp(-x)); };
@@ -117,6 +200,12 @@ TEST(Softmax, TakesLargeArguments) {
   EXPECT_TRUE(holds(log_softmax(tensor({-kInf, 0.0, -1000.0}), 0), {-kInf, 0, -1000}));
   EXPECT_TRUE(holds(softmax(tensor({-kInf, -kInf}), 0), {kNaN, kNaN}));
   EXPECT_TRUE(holds(softmax(tensor(5.0), 0), {1}));
+}
+
+TEST(BinaryCrossEntropy, TakesLogitsFarOut) {
+  EXPECT_TRUE(holds(binary_cross_entropy_with_logits(tensor({100.0, 100.0, -100.0}),
+                                                     tensor({1.0, 0.0, 1.0}), {.reduction = kNone}),
+                    {0, 100, 100}, 1e-30));
 }
 
 TEST(Sum, DoesNotDriftOverManyElements) {

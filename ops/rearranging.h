@@ -1,0 +1,30 @@
+#pragma once
+
+// Copies that repeat, move, add or blank elements.
+
+#include <keen/core/tensor.h>
+
+#include <string_view>
+
+namespace keen {
+
+/// x side by side, counts[i] times along dimension i. Missing leading counts are 1.
+Tensor tile(const Tensor& x, const Shape& counts);
+/// Each index of `dim` so many times in a row; without `dim`, each element of x flattened.
+Tensor repeat_interleave(const Tensor& x, Dim repeats, std::optional<int64_t> dim = {});
+/// Reverses the order along each of `dims`.
+Tensor flip(const Tensor& x, const Ints& dims);
+/// Moves elements shifts[i] places on along dims[i], and round the end; without `dims`, x
+/// flattened.
+Tensor roll(const Tensor& x, const Ints& shifts, const Ints& dims = {});
+/// Adds widths[0] elements before the last dimension and widths[1] after it, the next two around
+/// the dimension before, and so on; a negative width crops. `mode` is "constant", which adds
+/// `value`, or "reflect", "replicate" or "circular".
+Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode = "constant",
+           Scalar value = 0);
+/// Zeroes what is above the diagonal of each matrix. A positive `diagonal` is above the main one.
+Tensor tril(const Tensor& x, int64_t diagonal = 0);
+/// Zeroes what is below it.
+Tensor triu(const Tensor& x, int64_t diagonal = 0);
+
+}  // namespace keen
