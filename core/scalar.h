@@ -89,15 +89,20 @@ namespace detail {
 [[noreturn]] void throw_out_of_range(const char* op, Scalar value, long double low,
                                      long double high);
 
-/// Converts, dropping any fraction, but throws if an integer type has no room for the value. As in
-/// PyTorch, an unsigned type takes a negative number that wraps once.
+/// Converts, dropping any fraction, but throws if an integer type or Half has no room for the
+/// value. As in PyTorch, an unsigned type takes a negative number that wraps once.
 template <class T>
 T checked_number(const char* op, Scalar value) {
   if constexpr (std::integral<T> && !std::same_as<T, bool>) {
     constexpr auto kHigh = static_cast<long double>(std::numeric_limits<T>::max());
     constexpr long double kLow = std::is_signed_v<T> ? -kHigh - 1 : -kHigh;
     const auto exact = value.to<long double>();
-    if (!(exact > kLow - 1 && exact < kHigh + 1)) throw_out_of_range(op, value, kLow, kHigh);
+    if (!(exact > kLow - 1 && exact < kHigh + 1))
+      throw_out_of_range(op, value, std::is_signed_v<T> ? kLow : 0, kHigh);
+  }
+  if constexpr (std::same_as<T, Half>) {
+    const auto size = __builtin_fabs(value.to<double>());
+    if (size >= 65520 && __builtin_isfinite(size)) throw_out_of_range(op, value, -65504, 65504);
   }
   return value.to<T>();
 }

@@ -203,6 +203,7 @@ class Tensor {
   const Tensor& add_(const Operand& other, Scalar alpha) const;
   const Tensor& sub_(const Operand& other, Scalar alpha) const;
   Tensor div(const Operand& other, std::string_view rounding_mode) const;
+  Tensor div(const Operand&, std::nullptr_t) const = delete;
   Tensor lerp(const Operand& end, const Operand& weight) const;
   const Tensor& lerp_(const Operand& end, const Operand& weight) const;
   Tensor addcmul(const Tensor& a, const Tensor& b, Scalar value = 1) const;

@@ -51,6 +51,8 @@ enum Trait : uint8_t {
   kCrossesDevices = 1 << 4,
   /// It divides its first input by its second, which for integers can fail.
   kDivides = 1 << 5,
+  /// The result is one of the operands, so a number among them must fit in its dtype.
+  kPicks = 1 << 6,
 };
 
 /// For the gradient of each input, the values that it needs: `{kInput1, kInput0}` for a product.

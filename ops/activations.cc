@@ -36,7 +36,8 @@ Tensor hardtanh(TensorArg x, Scalar min_val, Scalar max_val) {
   if (min_val.to<double>() > max_val.to<double>()) {
     fail(ErrorKind::kValue, "hardtanh", "min_val {} is above max_val {}", min_val, max_val);
   }
-  return apply<detail::HardtanhOp>(x, min_val, max_val);
+  return apply<detail::HardtanhOp>(x, detail::as_setting("hardtanh", min_val, x->dtype()),
+                                   detail::as_setting("hardtanh", max_val, x->dtype()));
 }
 
 Tensor relu6(TensorArg x) {

@@ -10,6 +10,7 @@ namespace keen {
 
 /// x times the normal distribution's cumulative function. `approximate` is "none" or "tanh".
 Tensor gelu(TensorArg x, std::string_view approximate = "none");
+Tensor gelu(TensorArg, std::nullptr_t) = delete;
 /// x if it is positive, and else x * negative_slope.
 Tensor leaky_relu(TensorArg x, double negative_slope = 0.01);
 /// x if it is positive, and else alpha * (exp(x) - 1).

@@ -1,6 +1,6 @@
 #include <keen/ops/elementwise.h>
 
-#include <keen/core/fail.h>
+#include <keen/ops/primitives/checks.h>
 #include <keen/ops/primitives/elementwise.h>
 
 namespace keen {
@@ -40,6 +40,21 @@ Tensor value_like(const Tensor& x, const Operand& value) {
   return detail::make_literal(value.number(), x.dtype());
 }
 
+/// x + value * combine(a, b), rounded once. `Rule` is an op that promotes three operands as this
+/// must.
+template <class Rule>
+Tensor add_combined(const char* op, const Tensor& x, const Tensor& a, const Tensor& b, Scalar value,
+                    Tensor (*combine)(const Operand&, const Operand&), bool in_place) {
+  return detail::as_op(op, [&] {
+    const std::array inputs{&x, &a, &b};
+    const Dtype dtype = operand_dtype(detail::op_of<Rule>(), detail::Inputs(inputs));
+    const Dtype wide = detail::without_narrowing(dtype);
+    const Scalar factor = detail::as_setting(op, value, dtype);
+    Tensor term = combine(a.to(wide), b.to(wide));
+    return in_place ? x.add_(term, factor) : add(x, std::move(term), factor).to(dtype);
+  });
+}
+
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b, Scalar alpha) {
@@ -65,11 +80,12 @@ Tensor lerp(TensorArg start, const Operand& end, const Operand& weight) {
 }
 
 Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value) {
-  return detail::as_op("addcmul", [&] { return add(x, a * b, value); });
+  return add_combined<detail::AddScaledOp>("addcmul", x, a, b, value, keen::mul,
+                                           /*in_place=*/false);
 }
 
 Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value) {
-  return detail::as_op("addcdiv", [&] { return add(x, a / b, value); });
+  return add_combined<detail::LerpOp>("addcdiv", x, a, b, value, keen::div, /*in_place=*/false);
 }
 
 Tensor bitwise_not(TensorArg x) {
@@ -128,7 +144,7 @@ Tensor Tensor::addcmul(const Tensor& a, const Tensor& b, Scalar value) const {
 }
 
 const Tensor& Tensor::addcmul_(const Tensor& a, const Tensor& b, Scalar value) const {
-  detail::as_op("addcmul", [&] { add_(a * b, value); });
+  add_combined<detail::AddScaledOp>("addcmul", *this, a, b, value, keen::mul, /*in_place=*/true);
   return *this;
 }
 
@@ -137,7 +153,7 @@ Tensor Tensor::addcdiv(const Tensor& a, const Tensor& b, Scalar value) const {
 }
 
 const Tensor& Tensor::addcdiv_(const Tensor& a, const Tensor& b, Scalar value) const {
-  detail::as_op("addcdiv", [&] { add_(a / b, value); });
+  add_combined<detail::LerpOp>("addcdiv", *this, a, b, value, keen::div, /*in_place=*/true);
   return *this;
 }
 

@@ -20,6 +20,7 @@ Tensor add(const Operand& a, const Operand& b, Scalar alpha);
 Tensor sub(const Operand& a, const Operand& b, Scalar alpha);
 /// a / b, rounded as `rounding_mode` says: "floor" or "trunc". Integers stay integers.
 Tensor div(const Operand& a, const Operand& b, std::string_view rounding_mode);
+Tensor div(const Operand&, const Operand&, std::nullptr_t) = delete;
 /// start + weight * (end - start), exact at both ends.
 Tensor lerp(TensorArg start, const Operand& end, const Operand& weight);
 /// x + value * a * b.

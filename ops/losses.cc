@@ -61,8 +61,9 @@ Tensor loss_of_difference(const char* op, const Tensor& input, const Tensor& tar
                           Reduction reduction, const Penalty& penalty) {
   return detail::as_op(op, [&] {
     detail::check_floating(op, promote_types(input.dtype(), target.dtype()));
-    return detail::computing_wide(
-        input - target, [&](const Tensor& error) { return reduce(penalty(error), reduction); });
+    const Dtype dtype = promote_types(input.dtype(), target.dtype());
+    if (!detail::is_narrow_float(dtype)) return reduce(penalty(input - target), reduction);
+    return reduce(penalty(input.to(kFloat32) - target.to(kFloat32)), reduction).to(dtype);
   });
 }
 
@@ -109,10 +110,9 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
     return detail::computing_wide(logits, [&](const Tensor& x) {
       const Tensor y = target.to(x.dtype());
       const Tensor& boost = options.pos_weight;
-      // log(1 - sigmoid(x)) is log_sigmoid(x) - x.
-      const Tensor both = boost.defined() ? ((boost - 1) * y + 1) * log_sigmoid(x) : log_sigmoid(x);
-      Tensor losses = (1 - y) * x - both;
-      if (options.weight.defined()) losses = std::move(losses) * options.weight;
+      const Tensor positive = boost.defined() ? y * boost.to(x.dtype()) : y;
+      Tensor losses = (y - 1) * log_sigmoid(-x) - positive * log_sigmoid(x);
+      if (options.weight.defined()) losses = std::move(losses) * options.weight.to(x.dtype());
       if (!detail::same(detail::sizes_of(losses), detail::sizes_of(x))) {
         fail(ErrorKind::kShape, kOp, "the weights must broadcast to {}, but make it {}",
              x.sym_sizes(), losses.sym_sizes());

@@ -1,5 +1,6 @@
 #include <keen/ops/matmul.h>
 
+#include <keen/ops/creation.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/matmul.h>
 
@@ -86,12 +87,16 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 
 Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
   return detail::as_op("addmm", [&] {
-    Tensor product = mm(a, b);
-    const Tensor addend = x.expand_as(product);
-    const std::array pair{&x, &a};
-    detail::check_same_dtype("addmm", detail::Inputs(pair));
-    if (alpha.to<double>() != 1) product = std::move(product) * alpha;
-    return beta.to<double>() == 0 ? product : add(std::move(product), addend, beta);
+    const std::array inputs{&x, &a, &b};
+    detail::check_same_dtype("addmm", detail::Inputs(inputs));
+    return detail::computing_wide(a, [&](const Tensor& wide) {
+      Tensor product = mm(wide, b.to(wide.dtype()));
+      Tensor addend = x.expand_as(product);
+      if (beta.to<double>() == 0) addend = addend.masked_fill(tensor(true), 0);
+      if (alpha.to<double>() != 1)
+        product = std::move(product) * detail::as_setting("addmm", alpha, x.dtype());
+      return add(std::move(product), addend, detail::as_setting("addmm", beta, x.dtype()));
+    });
   });
 }
 

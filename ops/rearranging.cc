@@ -118,6 +118,8 @@ Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode, Scalar va
       fail(ErrorKind::kValue, "pad",
            R"(expected the mode constant, reflect, replicate or circular, but got "{}")", mode);
     }
+    if (mode != "constant" && value.to<double>() != 0)
+      fail(ErrorKind::kValue, "pad", "the mode {} takes no value", mode);
     if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.dim()) {
       fail(ErrorKind::kShape, "pad",
            "expected two widths for each of the last dimensions of {}, but got {}", x.sym_sizes(),

@@ -22,6 +22,8 @@ Tensor roll(const Tensor& x, const Ints& shifts, const Ints& dims = {});
 /// `value`, or "reflect", "replicate" or "circular".
 Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode = "constant",
            Scalar value = 0);
+/// A 0 in the place of a mode would be a null string.
+Tensor pad(const Tensor&, const Ints&, std::nullptr_t, Scalar = 0) = delete;
 /// Zeroes what is above the diagonal of each matrix. A positive `diagonal` is above the main one.
 Tensor tril(const Tensor& x, int64_t diagonal = 0);
 /// Zeroes what is below it.

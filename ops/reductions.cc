@@ -149,7 +149,7 @@ Tensor Tensor::norm(double p, const Ints& dims, bool keepdim) const {
     detail::check_floating("norm", dtype());
     return detail::computing_wide(*this, [&](const Tensor& x) {
       if (p == 2) return root(x.square().sum(dims, keepdim), 2);
-      if (p == 0) return x.abs().sign().sum(dims, keepdim);
+      if (p == 0) return (x.abs().sign() + x.isnan()).sum(dims, keepdim);
       if (p == 1) return x.abs().sum(dims, keepdim);
       if (std::isinf(p)) return p > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
       return root(root(x.abs(), 1 / p).sum(dims, keepdim), p);

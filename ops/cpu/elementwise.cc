@@ -42,7 +42,18 @@ void check_integer_division(const Launch& launch) {
 void elementwise_kernel(const Launch& launch) {
   const auto& op = static_cast<const ElementwiseOp&>(launch.op);
   const Tensor& result = launch.results[0];
-  const Dtype compute = info(operand_dtype(op, launch.inputs)).compute;
+  const Dtype common = operand_dtype(op, launch.inputs);
+  const Dtype compute = info(common).compute;
+  // A comparison sees each operand as a narrow float would hold it, so that half(0.1) == 0.1.
+  for (size_t i = 0; i < op.arity && op.rule == DtypeRule::kPredicate && is_narrow_float(common);
+       ++i) {
+    if (launch.inputs[i].dtype() == common) continue;
+    const Tensor rounded = allocate_tensor(sizes_of(launch.inputs[i]), common);
+    copy_elements(rounded, launch.inputs[i]);
+    const std::array pair{i == 0 ? &rounded : &launch.inputs[0],
+                          i == 1 ? &rounded : &launch.inputs[1]};
+    return elementwise_kernel({op, launch.attributes, Inputs(pair), launch.results});
+  }
   const Loop loop = op.loops[static_cast<size_t>(compute)];
   if (op.is(kDivides) && compute == kInt64) check_integer_division(launch);
 

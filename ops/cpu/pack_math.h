@@ -84,7 +84,8 @@ bool is_small_angle(Pack<T> x) {
 
 template <class T>
 Pack<T> sin(Pack<T> x) {
-  if (is_small_angle(x)) return Pack<T>(hn::Sin(hn::ScalableTag<T>(), x.raw));
+  if (is_small_angle(x))
+    return choose(x == Pack<T>(0), x, Pack<T>(hn::Sin(hn::ScalableTag<T>(), x.raw)));
   return lane_by_lane<T>([](T value, T) { return std::sin(value); }, x, x);
 }
 
@@ -123,7 +124,7 @@ Pack<T> expm1(Pack<T> x) {
   // Further out, the subtraction loses nothing.
   const Mask<T> near = abs(x) < Pack<T>(40);
   const Pack<T> result(hn::Expm1(hn::ScalableTag<T>(), choose(near, x, Pack<T>(0)).raw));
-  return all_of(near) ? result : choose(near, result, exp(x) - Pack<T>(1));
+  return copysign(all_of(near) ? result : choose(near, result, exp(x) - Pack<T>(1)), x);
 }
 
 template <class T>

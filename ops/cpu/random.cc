@@ -196,7 +196,7 @@ void bounded_uniform_kernel(const Launch& launch) {
       const T from = static_cast<float>(op.from);
       const T to = static_cast<float>(op.to);
       for (T& value : std::span(elements<T>(launch.results[0]), launch.results[0].numel())) {
-        if (value.bits == to.bits) value = from;
+        if (value >= to) value = from;
       }
     }
   });

@@ -197,6 +197,7 @@ struct SoftplusOp : Elementwise<3, DtypeRule::kFloating> {
 
 struct HardtanhOp : Elementwise<3, DtypeRule::kNumeric> {
   static constexpr char kName[] = "hardtanh";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {kInput0 | kInput1 | kInput2};
   template <class V>
   static V formula(V x, V low, V high) {

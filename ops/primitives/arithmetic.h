@@ -91,7 +91,7 @@ struct ReciprocalOp : Elementwise<1, DtypeRule::kFloating> {
   static V formula(V x) {
     return V(1) / x;
   }
-  void derive(Backward& b) const { b.set(0, -b.take_grad() * square(b.result(0))); }
+  void derive(Backward& b) const { b.set(0, -b.take_grad() * square(widened(b.result(0)))); }
 };
 
 struct SqrtOp : Elementwise<1, DtypeRule::kFloating> {
@@ -111,7 +111,7 @@ struct RsqrtOp : Elementwise<1, DtypeRule::kFloating> {
   static V formula(V x) {
     return V(1) / sqrt(x);
   }
-  void derive(Backward& b) const { b.set(0, b.take_grad() * -0.5 * pow(b.result(0), 3)); }
+  void derive(Backward& b) const { b.set(0, b.take_grad() * -0.5 * pow(widened(b.result(0)), 3)); }
 };
 
 struct AddOp : Elementwise<2, DtypeRule::kAny> {
@@ -186,8 +186,8 @@ struct PowOp : Elementwise<2, DtypeRule::kNumeric> {
     return pow(x, y);
   }
   void derive(Backward& b) const {
-    const Tensor x = b.input(0).to(b.grad().dtype());
-    const Tensor y = b.input(1).to(b.grad().dtype());
+    const Tensor x = b.input(0).to(wide_dtype(b));
+    const Tensor y = b.input(1).to(wide_dtype(b));
     // At x = 0 the general forms are 0 * inf where the derivative is 0.
     if (b.needs(1)) {
       b.set(1, b.grad() * where(logical_and(x == 0, y >= 0), 0, b.result(0) * log(x)));
@@ -247,7 +247,8 @@ struct FloorDivideOp : Staircase<2, DtypeRule::kNumeric> {
     // From the exact remainder, since x / y may round up to a whole number.
     const V rest = fmod(x, y);
     const V whole = round(quotient(x - rest, y)) - one_if(signs_differ(rest, y), x);
-    return choose(y == V(0), quotient(x, y), whole);
+    return choose(y == V(0), quotient(x, y),
+                  choose(whole == V(0), copysign(V(0), quotient(x, y)), whole));
   }
 };
 
@@ -301,6 +302,7 @@ struct LerpOp : Elementwise<3, DtypeRule::kFloating> {
 
 struct MaximumOp : Elementwise<2, DtypeRule::kAny> {
   static constexpr char kName[] = "maximum";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
   template <class V>
   static V formula(V x, V y) {
@@ -315,6 +317,7 @@ struct MaximumOp : Elementwise<2, DtypeRule::kAny> {
 
 struct MinimumOp : Elementwise<2, DtypeRule::kAny> {
   static constexpr char kName[] = "minimum";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
   template <class V>
   static V formula(V x, V y) {
@@ -346,6 +349,7 @@ struct ClampMaxOp : MinimumOp {
 
 struct FmaxOp : Elementwise<2, DtypeRule::kAny> {
   static constexpr char kName[] = "fmax";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
   template <class V>
   static V formula(V x, V y) {
@@ -360,6 +364,7 @@ struct FmaxOp : Elementwise<2, DtypeRule::kAny> {
 
 struct FminOp : Elementwise<2, DtypeRule::kAny> {
   static constexpr char kName[] = "fmin";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
   template <class V>
   static V formula(V x, V y) {

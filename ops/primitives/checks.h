@@ -21,6 +21,19 @@ inline void check_floating(const char* op, Dtype dtype) {
   check_arithmetic(op, dtype);
 }
 
+/// A factor or a bound, which takes no part in type promotion, for an op on `dtype`.
+inline Scalar as_setting(const char* op, Scalar value, Dtype dtype) {
+  if (is_floating_point(dtype) || !value.is_floating_point()) return value;
+  const auto whole = checked_number<int64_t>(op, value);
+  if (static_cast<double>(whole) != value.to<double>()) {
+    fail(ErrorKind::kDtype, op, "expected a whole number for {} tensors, but got {}", dtype, value);
+  }
+  return whole;
+}
+
+/// float32 for a narrow float, and else `dtype` itself.
+inline Dtype without_narrowing(Dtype dtype) { return is_narrow_float(dtype) ? kFloat32 : dtype; }
+
 /// Runs `body` on x in the dtype that it is computed in, and rounds only the result to that of x.
 template <class Body>
 Tensor computing_wide(const Tensor& x, const Body& body) {

@@ -71,9 +71,7 @@ template <size_t kArity>
   for (size_t i = 0; i < kArity; ++i) {
     inputs[i] = operands[i]->tensor();
     if (inputs[i] != nullptr && inputs[i]->defined() && inputs[i]->is_floating_point()) {
-      // A comparison is with the number as the tensor would hold it.
-      const Dtype least = op.rule == DtypeRule::kPredicate ? inputs[i]->dtype() : kFloat32;
-      floating = promote_types(floating.value_or(least), inputs[i]->dtype());
+      floating = promote_types(floating.value_or(kFloat32), inputs[i]->dtype());
     }
   }
   std::array<Tensor, kArity> literals;
@@ -82,6 +80,11 @@ template <size_t kArity>
     const Scalar number = operands[i]->number();
     literals[i] = make_literal(number, floating.value_or(number.dtype()));
     inputs[i] = &literals[i];
+  }
+  for (size_t i = 0; i < kArity && op.is(kPicks) && !floating; ++i) {
+    if (!literals[i].defined() || operands[i]->number().is_symbolic()) continue;
+    with_type(operand_dtype(op, Inputs(inputs)),
+              [&]<class T>(T) { checked_number<T>(op.name, operands[i]->number()); });
   }
   return call_on(op, inputs, donors, in_place);
 }

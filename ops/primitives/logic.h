@@ -176,6 +176,7 @@ struct BitwiseRightShiftOp : Elementwise<2, DtypeRule::kIntegral> {
 
 struct WhereOp : Elementwise<3, DtypeRule::kSelect> {
   static constexpr char kName[] = "where";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
   static constexpr Saves kSaves = {0, kInput0, kInput0};
   template <class V>
   static V formula(V condition, V x, V y) {

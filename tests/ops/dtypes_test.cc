@@ -80,9 +80,47 @@ TEST(NarrowFloats, AccumulateWide) {
   }
 }
 
+TEST(NarrowFloats, AreComparedAsTheyHoldAnyOperand) {
+  const Tensor x = tensor({0.1}, kFloat16).requires_grad_();
+  EXPECT_TRUE(holds(x == tensor(0.1), {1}));
+  EXPECT_TRUE(holds(tensor({257}) == tensor({256}, kBFloat16), {1}));
+  x.clamp_min(0.1).backward();
+  EXPECT_TRUE(holds(x.grad(), {1}));
+}
+
+TEST(NarrowFloats, DoNotOverflowInTheMiddleOfAnOp) {
+  const Tensor large = tensor({{512}}, kFloat16);
+  const Tensor zero = zeros_like(large);
+  EXPECT_TRUE(matches(addcmul(zero, large, large, 1.0 / 512), large));
+  EXPECT_TRUE(matches(zero.clone().addcdiv_(large, 1 / large, 1.0 / 512), large));
+  EXPECT_TRUE(matches(addmm(zero, large, large, 1, 1.0 / 512), large));
+  const Tensor far = tensor({40000, 0, 0, 0}, kFloat16);
+  EXPECT_TRUE(holds(l1_loss(far, -far), {20000}));
+  const Tensor base = tensor({-1}, kBFloat16).requires_grad_();
+  base.pow(258).backward();
+  EXPECT_TRUE(holds(base.grad(), {-258}));
+}
+
+TEST(NarrowDtypes, RefuseANumberThatWouldBeTheirResultAndDoesNotFit) {
+  EXPECT_ERROR(kValue, "clamp_min: 200 does not fit", tensor({1}, kInt8).clamp_min(200));
+  EXPECT_ERROR(kValue, "where: 300", where(tensor(true), 300, tensor({1}, kUInt8)));
+  EXPECT_ERROR(kValue, "to 65504", ones({1}, kFloat16).masked_fill(tensor(true), -1e9));
+  EXPECT_TRUE(holds(ones({1}, kFloat16).masked_fill(tensor(true), -kInf), {-kInf}));
+}
+
+TEST(Settings, TakeNoPartInPromotion) {
+  const Tensor two = tensor({{2}});
+  EXPECT_TRUE(matches(addmm(two, two, two, 1.0, 2.0), tensor({{10}})));
+  EXPECT_TRUE(matches(addcmul(two, two, two, 2.0), tensor({{10}})));
+  EXPECT_TRUE(matches(hardtanh(two, -1.0, 1.0), tensor({{1}})));
+  EXPECT_ERROR(kDtype, "whole number", addcmul(two, two, two, 0.5));
+  EXPECT_TRUE(holds(addmm(tensor({kNaN}), ones({1, 1}), ones({1, 1}), 0), {1}));
+}
+
 TEST(NarrowFloats, AreDrawnBelowTheUpperBound) {
   const Tensor draws = rand({10'000}, kBFloat16);
   EXPECT_LT(draws.max().item<double>(), 1);
+  EXPECT_LT(empty({100'000}, kFloat16).uniform_(-1e-4, 0).max().item<double>(), 0);
   EXPECT_NEAR(draws.mean().item<double>(), 0.5, 0.02);
   EXPECT_ERROR(kValue, "bfloat16 cannot hold", randint(1000, {1}, kBFloat16));
 }

@@ -44,7 +44,7 @@ TEST(Integers, Wrap) {
 }
 
 TEST(Integers, RefuseANumberThatTheyHaveNoRoomFor) {
-  EXPECT_ERROR(kValue, "full: 300 does not fit in an integer from 0 to 255",
+  EXPECT_ERROR(kValue, "full: 300 does not fit in a type that goes from 0 to 255",
                full({1}, 300, kUInt8));
   EXPECT_ERROR(kValue, "does not fit", one(kInt32).fill_(1e10));
   EXPECT_ERROR(kValue, "masked_fill: -inf", one(kInt64).masked_fill(one(kBool), -kInf));

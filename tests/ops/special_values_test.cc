@@ -208,6 +208,20 @@ TEST(BinaryCrossEntropy, TakesLogitsFarOut) {
                     {0, 100, 100}, 1e-30));
 }
 
+TEST(BinaryCrossEntropy, KeepsTheSmallGradientOfAConfidentNegative) {
+  const Tensor x = leaf({-20});
+  binary_cross_entropy_with_logits(x, zeros({1})).backward();
+  EXPECT_TRUE(holds(x.grad() / std::exp(-20), {1}, 1e-6));
+}
+
+TEST(SpecialValues, KeepTheSignOfZeroAndCountAsNonZero) {
+  const Tensor zero = tensor({-0.0});
+  EXPECT_TRUE(holds(
+      cat({sin(zero), expm1(zero), floor_divide(zero, 1), floor_divide(zero - 0.5, -1)}).signbit(),
+      {1, 1, 1, 0}));
+  EXPECT_TRUE(holds(tensor({kNaN, 1.0, 0.0}).norm(0), {2}));
+}
+
 TEST(Sum, DoesNotDriftOverManyElements) {
   // A running float32 total stops at 2^24.
   constexpr int64_t kCount = 20'000'000;
