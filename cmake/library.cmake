@@ -56,9 +56,15 @@ else()
                  "right; docs/performance.md has what it costs in speed.")
 endif()
 
+# The users of Abseil's hash tables. Under AddressSanitizer those would get another layout than the
+# installed library has.
+set(keen_hashing_sources autograd/engine.cc autograd/grad.cc ops/cpu/onednn.cc)
+if(KEEN_SANITIZE)
+  set_source_files_properties(${keen_hashing_sources} PROPERTIES COMPILE_DEFINITIONS NDEBUG_SANITIZER)
+endif()
 # With the checks for null on, g++ no longer takes a function's address for a constant that is not
 # null, as Abseil's hash tables need. AddressSanitizer still reports a null access in these files.
 if(KEEN_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(autograd/engine.cc autograd/grad.cc ops/cpu/onednn.cc PROPERTIES
+  set_source_files_properties(${keen_hashing_sources} PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
 endif()

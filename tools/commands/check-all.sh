@@ -25,7 +25,7 @@ train_and_check() {
   echo "$output"
 }
 
-check_sanitize() { test_preset sanitize; }
+check_sanitize() { OMP_WAIT_POLICY=passive test_preset sanitize -j "${KEEN_JOBS:-$(nproc)}"; }
 
 # An unoptimised kernel takes minutes over the large tensors, so each runs on one instruction set.
 check_debug() {
