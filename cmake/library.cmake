@@ -52,8 +52,8 @@ if(dnnl_FOUND)
   target_compile_definitions(keen PRIVATE KEEN_HAS_ONEDNN)
   target_link_libraries(keen PRIVATE DNNL::dnnl)
 else()
-  message(NOTICE "keen: building without oneDNN 3, on Keen's own matrix product. Results are as "
-                 "right; docs/performance.md has what it costs in speed.")
+  message(NOTICE "keen: building without oneDNN 3. Everything works, but float32 convolutions "
+                 "take up to about twice as long; see docs/performance.md.")
 endif()
 
 # The users of Abseil's hash tables. Under AddressSanitizer those would get another layout than the
