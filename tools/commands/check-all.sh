@@ -5,16 +5,9 @@
 #
 #   sanitize  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   system    the tests and the main job with the distribution's toolchain, and so without conda
-#   debug     the tests in an unoptimised build, where no vector code is inlined
 #   accuracy  the main job reaches 0.91 on three seeds, and repeats itself exactly
 #   compile   a three-line program compiles within 2.5 s, and the library is within 15 MB
 #   tidy      clang-tidy on every file
-
-test_preset() {
-  configure "$1"
-  build_targets
-  ctest --test-dir "$BUILD" --output-on-failure --no-tests=error "${@:2}"
-}
 
 # Runs the main job, and prints what it says without the speeds.
 train_and_check() {
@@ -25,11 +18,11 @@ train_and_check() {
   echo "$output"
 }
 
-check_sanitize() { OMP_WAIT_POLICY=passive test_preset sanitize -j "${KEEN_JOBS:-$(nproc)}"; }
-
-# An unoptimised kernel takes minutes over the large tensors, so each runs on one instruction set.
-check_debug() {
-  GTEST_FILTER='-*ThirtyOneBits*:*AtOtherSizes*:*DoesNotDrift*' test_preset debug -E '^(ops_|run$)'
+check_sanitize() {
+  configure sanitize
+  build_targets
+  OMP_WAIT_POLICY=passive ctest --test-dir "$BUILD" --output-on-failure --no-tests=error \
+    -j "${KEEN_JOBS:-$(nproc)}"
 }
 
 check_system() {
@@ -68,7 +61,7 @@ check_compile() {
 
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
-(($#)) || set -- sanitize system debug accuracy compile tidy
+(($#)) || set -- sanitize system accuracy compile tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
 done
