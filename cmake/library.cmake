@@ -53,7 +53,7 @@ if(dnnl_FOUND)
   target_link_libraries(keen PRIVATE DNNL::dnnl)
 else()
   message(NOTICE "keen: building without oneDNN 3. Everything works, but float32 convolutions "
-                 "take up to 2.5 times as long; see docs/performance.md.")
+                 "take up to about 2.5 times as long; see docs/performance.md.")
 endif()
 
 # The users of Abseil's hash tables. Under AddressSanitizer those would get another layout than the
