@@ -2,8 +2,11 @@
 
 // All of Keen, with std::cout and fmt::print.
 
+#include <keen/autograd/checkpoint.h>
+#include <keen/autograd/function.h>
 #include <keen/autograd/grad.h>
 #include <keen/autograd/gradcheck.h>
+#include <keen/autograd/jacobian.h>
 #include <keen/core/error.h>
 #include <keen/core/format.h>
 #include <keen/core/memory.h>
@@ -22,19 +25,31 @@
 #include <keen/nn/optim/optimizer.h>
 #include <keen/nn/optim/schedule.h>
 #include <keen/ops/activations.h>
+#include <keen/ops/attention.h>
 #include <keen/ops/convolution.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
+#include <keen/ops/custom.h>
+#include <keen/ops/distances.h>
+#include <keen/ops/einsum.h>
 #include <keen/ops/elementwise.h>
+#include <keen/ops/generator.h>
 #include <keen/ops/indexing.h>
+#include <keen/ops/interpolate.h>
+#include <keen/ops/linalg.h>
 #include <keen/ops/losses.h>
 #include <keen/ops/matmul.h>
+#include <keen/ops/normalization.h>
 #include <keen/ops/pooling.h>
 #include <keen/ops/random.h>
 #include <keen/ops/rearranging.h>
 #include <keen/ops/reductions.h>
+#include <keen/ops/scans.h>
+#include <keen/ops/searching.h>
 #include <keen/ops/softmax.h>
+#include <keen/ops/sorting.h>
 #include <keen/ops/splits.h>
+#include <keen/ops/subscripts.h>
 #include <keen/ops/views.h>
 
 #include <iostream>

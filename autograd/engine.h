@@ -15,7 +15,7 @@ using PooledVector = std::vector<T, PoolAllocator<T>>;
 /// One backward pass. It takes nodes in falling order of their sequence numbers, so each has all
 /// its gradient when its turn comes, with no counting pass before. The leaves come last: a pass
 /// that throws has changed no gradient.
-class Engine final : private Backward {
+class Engine final : public Backward {
  public:
   Engine(bool retain_graph, bool create_graph)
       : retain_graph_(retain_graph), create_graph_(create_graph) {}
@@ -30,6 +30,10 @@ class Engine final : private Backward {
   /// part of the tape between them is run, and no leaf changes.
   std::vector<Tensor> run_to(std::span<Node* const> targets);
 
+  /// The history of the current op's result `i`: that of the tensor itself if it had a gradient in
+  /// this pass, so that a higher derivative goes through its hooks.
+  NodePtr history_of(size_t i) const;
+
  private:
   template <class Value>
   using NodeMap = absl::flat_hash_map<Node*, Value, absl::Hash<Node*>, std::equal_to<>,
@@ -40,24 +44,38 @@ class Engine final : private Backward {
   struct Task {
     uint64_t sequence;
     Node* node;
-    Tensor gradient;  ///< Undefined if it is in `partial_`.
+    Tensor gradient;  ///< Undefined if it is in `partial_` or in `several_`.
     bool operator<(const Task& other) const { return sequence < other.sequence; }
   };
 
+  /// A result of an op with kSeveralGradients.
+  struct Result {
+    Node* node = nullptr;
+    Tensor gradient;
+  };
+
+  using Backward::grad;
+  const Tensor& grad(size_t i) const override;
   size_t input_count() const override { return node_->input_count; }
   bool needs(size_t i) const override;
   DimSpan input_sizes(size_t i) const override;
-  const Tensor& input(size_t i) override { return unpack(i, node_->edges()[i].node); }
-  const Tensor& result(size_t i) override {
-    return unpack(kMaxResults + i, i == 0 ? node_ : nullptr);
-  }
+  const Tensor& input(size_t i) override;
+  const Tensor& result(size_t i) override;
   void set(size_t i, Tensor gradient) override;
 
-  const Tensor& unpack(size_t bit, Node* history);
+  const Edge& edge(size_t i) const;
+  /// The saved value with this bit of Saved.
+  const Tensor& unpack(unsigned bit, const char* what);
+  const Tensor& with_history(unsigned bit, const Tensor& value, NodePtr history);
+  void check_for_nan(size_t i, const Tensor& gradient) const;
   void deliver(Node* node, Tensor gradient);
   /// Makes the next node the current one, with its gradient.
   bool advance();
+  void run_hooks(Extras& extras);
+  static void retain(Extras& extras, const Tensor& gradient);
+  void pass_to_op_of_several();
   void derive();
+  void free_saved();
   void gather(Leaf& leaf);
   void prune(std::span<Node* const> targets);
 
@@ -69,10 +87,16 @@ class Engine final : private Backward {
   PooledVector<Task> heap_;
   /// The sums so far, of nodes that more than one edge may lead to.
   NodeMap<Tensor> partial_;
+  /// The gradients of the results of ops with kSeveralGradients, and those of the current one.
+  NodeMap<std::vector<Result>> several_;
+  std::vector<Result> results_;
+  /// Bit i % 64 is set once the current op has given a gradient to input i.
+  uint64_t given_ = 0;
   /// If pruned, the nodes from which a target can be reached.
   NodeSet useful_;
-  /// With create_graph, the current node's saved values with their histories.
+  /// The current node's saved values, where they were recomputed or given their histories.
   std::array<Tensor, 8> unpacked_;
+  bool has_unpacked_ = false;
 };
 
 }  // namespace keen::detail

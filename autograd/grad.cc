@@ -1,4 +1,4 @@
-// The two ways into a backward pass.
+// The ways into a backward pass.
 
 #include <keen/autograd/grad.h>
 
@@ -30,7 +30,26 @@ void seed(const char* op, detail::Engine& engine, const Tensor& output, const Te
   });
 }
 
+void seed_all(const char* op, detail::Engine& engine, const std::vector<Tensor>& outputs,
+              const std::vector<Tensor>& gradients) {
+  if (!gradients.empty() && gradients.size() != outputs.size()) {
+    fail(ErrorKind::kValue, op, "there are {} outputs but {} grad_outputs", outputs.size(),
+         gradients.size());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    seed(op, engine, outputs[i], gradients.empty() ? Tensor() : gradients[i]);
+  }
+}
+
 }  // namespace
+
+void autograd::backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients,
+                        std::optional<bool> retain_graph, bool create_graph) {
+  detail::refuse_in_trace("backward", "return the results of grad() instead");
+  detail::Engine engine(retain_graph.value_or(create_graph), create_graph);
+  seed_all("backward", engine, outputs, gradients);
+  engine.run();
+}
 
 void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph,
                       bool create_graph) const {
@@ -42,11 +61,6 @@ void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph,
 
 std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                          const GradOptions& options) {
-  const std::vector<Tensor>& gradients = options.grad_outputs;
-  if (!gradients.empty() && gradients.size() != outputs.size()) {
-    fail(ErrorKind::kValue, "grad", "there are {} outputs but {} grad_outputs", outputs.size(),
-         gradients.size());
-  }
   detail::PooledVector<detail::Node*> targets;
   for (const Tensor& input : inputs) {
     if (!input.defined() || !input.requires_grad()) {
@@ -56,9 +70,7 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
     targets.push_back(detail::node_of(detail::header_of(input)));
   }
   detail::Engine engine(options.retain_graph.value_or(options.create_graph), options.create_graph);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    seed("grad", engine, outputs[i], gradients.empty() ? Tensor() : gradients[i]);
-  }
+  seed_all("grad", engine, outputs, options.grad_outputs);
   std::vector<Tensor> results = engine.run_to(targets);
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].defined() && !options.allow_unused) {

@@ -25,4 +25,13 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs,
                          const GradOptions& options = {});
 
+namespace autograd {
+
+using keen::grad;
+
+/// Tensor::backward() from several outputs, in one pass.
+void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& gradients = {},
+              std::optional<bool> retain_graph = {}, bool create_graph = false);
+
+}  // namespace autograd
 }  // namespace keen

@@ -1,10 +1,22 @@
-// The methods of Tensor that concern a leaf and its gradient.
+// The methods of Tensor that concern its own gradient.
 
 #include <keen/autograd/node.h>
 #include <keen/core/fail.h>
 #include <keen/dispatch/modes.h>
 
 namespace keen {
+namespace {
+
+detail::Node& node_for(const char* op, const Tensor& tensor) {
+  detail::Node* node = detail::node_of(detail::header_of(tensor));
+  if (node == nullptr) {
+    detail::fail(ErrorKind::kAutograd, op,
+                 "the tensor requires no gradient; call requires_grad_() first");
+  }
+  return *node;
+}
+
+}  // namespace
 
 const Tensor& Tensor::requires_grad_(bool requires_grad) const {
   constexpr const char* kOp = "requires_grad";
@@ -29,14 +41,46 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
 
 const Tensor& Tensor::grad() const {
   static const Tensor none;
+  if (retains_grad()) return static_cast<detail::Node*>(header_->history)->extras->retained;
   return header().has(detail::kLeaf) ? detail::leaf_of(*header_).grad : none;
+}
+
+void Tensor::retain_grad() const {
+  detail::Node& node = node_for("retain_grad", *this);
+  if (!is_leaf()) node.made_extras().retainer = header_;
+}
+
+bool Tensor::retains_grad() const {
+  const auto* node = static_cast<const detail::Node*>(header().history);
+  return node != nullptr && node->extras != nullptr && node->extras->retainer == header_;
+}
+
+unsigned detail::add_hook(const Tensor& tensor, Hook hook) {
+  Extras& extras = node_for("register_hook", tensor).made_extras();
+  const std::scoped_lock lock(extras.mutex);
+  extras.hooks.push_back(std::make_shared<Hook>(std::move(hook)));
+  return extras.hooks.size() - 1;
+}
+
+void Tensor::remove_hook(unsigned number) const {
+  detail::Extras& extras = node_for("remove_hook", *this).made_extras();
+  std::shared_ptr<detail::Hook> removed;  // Freeing what it captured may lock the mutex.
+  const std::scoped_lock lock(extras.mutex);
+  if (number >= extras.hooks.size()) {
+    detail::fail(ErrorKind::kValue, "remove_hook",
+                 "the tensor has no hook {}; after a write in place, earlier hooks belong to its "
+                 "earlier value",
+                 number);
+  }
+  removed = std::move(extras.hooks[number]);
 }
 
 Tensor& Tensor::mutable_grad() const {
   detail::refuse_in_trace("mutable_grad", "set or clear gradients outside it");
+  if (retains_grad()) return static_cast<detail::Node*>(header_->history)->extras->retained;
   if (!is_leaf()) {
     detail::fail(ErrorKind::kAutograd, "mutable_grad",
-                 "the recorded result of an op keeps no gradient; ask grad() for it");
+                 "the recorded result of an op keeps no gradient; call retain_grad() first");
   }
   if (detail::Header* base = std::exchange(header_->base, nullptr)) detail::release(base);
   return detail::leaf_of(*header_).grad;

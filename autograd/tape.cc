@@ -1,5 +1,6 @@
 // The interceptor that records calls.
 
+#include <keen/autograd/recomputation.h>
 #include <keen/autograd/view_history.h>
 #include <keen/core/fail.h>
 #include <keen/core/storage.h>
@@ -9,11 +10,6 @@
 namespace keen::detail {
 namespace {
 
-void save(SavedTensor& slot, const Header& header) {
-  slot.value = new_alias(header);
-  slot.version = header.storage->version.load(std::memory_order_relaxed);
-}
-
 /// The second owner that this gives an input also keeps its buffer from going to the result.
 void save_inputs(Node& node, const Call& call) {
   for (unsigned i = 0; (node.saved_mask & (kResult0 - 1)) >> i != 0; ++i) {
@@ -21,9 +17,9 @@ void save_inputs(Node& node, const Call& call) {
     const Tensor& input = call.inputs[i];
     if (call.in_place && input.is_alias_of(call.inputs[0])) {
       const NoGradGuard no_grad;
-      save(node.saved(kInput0 << i), header_of(input.clone()));
+      node.saved(kInput0 << i).keep(header_of(input.clone()));
     } else {
-      save(node.saved(kInput0 << i), *header_or_null(input));
+      node.saved(kInput0 << i).keep(*header_or_null(input));
     }
   }
 }
@@ -31,9 +27,11 @@ void save_inputs(Node& node, const Call& call) {
 void save_results(Node& node, const Call& call) {
   for (unsigned i = 0; node.saved_mask >= kResult0 << i; ++i) {
     if ((node.saved_mask & kResult0 << i) != 0) {
-      save(node.saved(kResult0 << i), *header_or_null(call.results[i]));
+      node.saved(kResult0 << i).keep(*header_or_null(call.results[i]));
     }
   }
+  if (thread_state.recomputation != nullptr) [[unlikely]]
+    thread_state.recomputation->take_over(node);
 }
 
 void check_overwrite(const Op& op, const Header& destination) {
@@ -65,12 +63,22 @@ void check_overwrite(const Op& op, const Header& destination) {
   record_overwrite(destination, std::move(node));
 }
 
+[[gnu::noinline]] void record_several_results(Node& node, const Call& call) {
+  save_results(node, call);
+  for (size_t i = 0; i < call.op.result_count; ++i) {
+    if (call.results[i].is_floating_point())
+      set_history(header_of(call.results[i]), history_of_result(node, i));
+  }
+}
+
 void record(Call& call) {
   if (call.in_place) return record_in_place(call);
   if (call.op.derive == nullptr) return proceed(call);
   NodePtr node = make_node(call.op, call.attributes, call.inputs);
   save_inputs(*node, call);
   proceed(call);
+  if (call.op.is(kSeveralGradients)) [[unlikely]]
+    return record_several_results(*node, call);
   Header& result = *header_or_null(call.results[0]);
   if (!is_floating_point(result.dtype)) return;
   save_results(*node, call);

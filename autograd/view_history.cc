@@ -34,7 +34,10 @@ struct ViewOfBase : Placement {
   static constexpr char kName[] = "view";
   void derive(Backward& b) const {
     Tensor gradient = call(base(), view().spread(b.grad(), memory()));
-    // Elements of an expanded base that share memory share its gradient.
+    // Elements of the base that share memory share its gradient.
+    if (has_overlapping_strides(base_sizes, base_strides)) {
+      return b.set(0, gradient / call(base(), base().spread(ones_like(gradient), memory())));
+    }
     Dim copies = 1;
     for (size_t i = 0; i < base_sizes.size(); ++i) {
       if (same(base_strides[i], 0)) copies *= base_sizes[i];
@@ -67,11 +70,19 @@ Tensor base_of(const Header& view) {
 }  // namespace
 
 void refresh_view(Header& view) {
+  // Recursive, since giving up the old history may destroy a user's closure.
+  static std::recursive_mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (view.epoch == view.base->epoch && view.history != nullptr) return;
   const Tensor base = base_of(view);
   const ViewOfBase op{placement_of(view)};
   const std::array inputs{&base};
-  set_history(view, make_node(kViewOfBase, &op, Inputs(inputs)));
-  view.epoch = view.base->epoch;
+  NodePtr node = make_node(kViewOfBase, &op, Inputs(inputs));
+  if (view.history != nullptr) leave_history(view, *node);
+  // node_of() goes on without the lock once it has seen both of the last two.
+  if ((view.keys & kTapeKey) == 0) view.keys |= kTapeKey;
+  std::atomic_ref(view.history).store(node.release(), std::memory_order_release);
+  std::atomic_ref(view.epoch).store(view.base->epoch, std::memory_order_release);
 }
 
 void record_overwrite(const Tensor& destination, NodePtr node) {

@@ -29,6 +29,8 @@ class Device {
   /// Parses "cpu", "meta", "cuda" or "cuda:1".
   Device(std::string_view name);
   Device(const char* name) : Device(std::string_view(name)) {}
+  /// A 0, which in Python is the first GPU, would be a null string.
+  Device(std::nullptr_t) = delete;
   Device(const std::string& name) : Device(std::string_view(name)) {}
 
   constexpr DeviceType type() const { return type_; }

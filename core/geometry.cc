@@ -142,6 +142,20 @@ bool is_expanded(DimSpan sizes, DimSpan strides) {
   return false;
 }
 
+bool has_overlapping_strides(DimSpan sizes, DimSpan strides) {
+  if (is_empty(sizes)) return false;
+  const Ints order = memory_order(strides);
+  Dim reach = 1;
+  for (size_t i = order.size(); i-- > 0;) {
+    const Dim size = sizes[order[i]];
+    const Dim stride = strides[order[i]];
+    if (same(size, 1) || same(stride, 0)) continue;
+    if (known_less(stride, reach)) return true;
+    reach += (size - 1) * stride;
+  }
+  return false;
+}
+
 Dim extent(DimSpan sizes, DimSpan strides) {
   if (is_empty(sizes)) return 0;
   Dim total = 1;

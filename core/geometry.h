@@ -59,6 +59,9 @@ bool is_dense(DimSpan sizes, DimSpan strides);
 /// Whether a stride of zero makes several elements share one place.
 bool is_expanded(DimSpan sizes, DimSpan strides);
 
+/// Whether elements may share a place for another reason, as overlapping windows do.
+bool has_overlapping_strides(DimSpan sizes, DimSpan strides);
+
 /// Elements from the first to the last, gaps included.
 Dim extent(DimSpan sizes, DimSpan strides);
 

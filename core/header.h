@@ -50,10 +50,12 @@ struct alignas(64) Storage {
   std::atomic<RefCount*> link{nullptr};
 };
 
+struct Header;
+
 /// A tensor's place on the tape, which only autograd/ can look into.
 struct History {
-  /// Gives up a reference; `by_leaf` says that the leaf tensor itself is going away.
-  void (*release)(History* self, bool by_leaf) noexcept;
+  /// Gives up a reference, which is that of the tensor `owner` unless that is null.
+  void (*release)(History* self, const Header* owner) noexcept;
 };
 
 enum Flag : uint8_t {

@@ -48,8 +48,9 @@ struct Minifloat {
     const uint32_t size = value & 0x7FFFFFFF;
     const uint32_t half_less_if_even = (1U << (kDropped - 1)) - 1 + (size >> kDropped & 1);
     uint32_t result = (size - kRebias + half_less_if_even) >> kDropped;
-    result = pick(result > kOverflow, kOverflow, result);
+    // With float's own exponent, that rounds to infinity and among the denormals too.
     if constexpr (kRebias != 0) {
+      result = pick(result > kOverflow, kOverflow, result);
       const float sum = std::bit_cast<float>(size) + std::bit_cast<float>(kDenormalBase);
       result = pick(size < kLeastNormal, std::bit_cast<uint32_t>(sum) - kDenormalBase, result);
     }

@@ -104,21 +104,24 @@ const void* object_holding(const void* address) {
 
 }  // namespace
 
-std::string caller_place() {
+std::string caller_place() { return CallStack().place(); }
+
+CallStack::CallStack() : count_(backtrace(frames_.data(), frames_.size())) {}
+
+std::string CallStack::place() const {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   Dwfl* process = this_process();
   if (process == nullptr) return "";
 
-  std::array<void*, 64> frames{};
-  const int count = backtrace(frames.data(), frames.size());
   bool reached_keen = false;  // A sanitiser puts a frame of its own on top.
-  for (int i = 0; i < count; ++i) {
-    if (object_holding(frames[i]) == object_holding(&mutex)) {
+  for (int i = 0; i < count_; ++i) {
+    if (object_holding(frames_[i]) == object_holding(&mutex)) {
       reached_keen = true;
     } else if (reached_keen) {
       // A frame holds the return address, and the call is the instruction before it.
-      if (auto place = place_of(process, reinterpret_cast<uintptr_t>(frames[i]) - 1)) return *place;
+      if (auto place = place_of(process, reinterpret_cast<uintptr_t>(frames_[i]) - 1))
+        return *place;
     }
   }
   return "";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 namespace keen::detail {
@@ -10,5 +11,17 @@ namespace keen::detail {
 /// A defaulted std::source_location argument would not need line tables, but operators cannot take
 /// one, and it would sit in every signature and be passed down every composition.
 std::string caller_place();
+
+/// The calls that have led here. Taking it is cheap beside asking for its place.
+class CallStack {
+ public:
+  CallStack();
+  /// What caller_place() would have said when this was made.
+  std::string place() const;
+
+ private:
+  std::array<void*, 64> frames_{};
+  int count_;
+};
 
 }  // namespace keen::detail

@@ -130,6 +130,16 @@ struct Size2 {
   int64_t w;
 };
 
+/// A setting for depth, height and width, given as `n` or as `{d, h, w}`.
+struct Size3 {
+  constexpr Size3(int64_t all) : d(all), h(all), w(all) {}
+  constexpr Size3(int64_t depth, int64_t height, int64_t width) : d(depth), h(height), w(width) {}
+  friend constexpr bool operator==(Size3, Size3) = default;
+  int64_t d;
+  int64_t h;
+  int64_t w;
+};
+
 std::string to_string(Size2 size);
 
 }  // namespace keen

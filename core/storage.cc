@@ -42,7 +42,7 @@ Storage* enclosing_storage(Header* header) { return reinterpret_cast<Storage*>(h
 
 void release(Header* header) noexcept {
   if (!header->refs.drop()) return;
-  if (header->history != nullptr) header->history->release(header->history, header->has(kLeaf));
+  if (header->history != nullptr) header->history->release(header->history, header);
   Header* base = header->base;
   Storage* storage = header->storage;
   if (!header->has(kEmbedded)) {

@@ -9,14 +9,19 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace keen {
 
+class Generator;
 class Tensor;
+class TensorIndex;
+struct SignAndLogabsdet;
 struct ValuesAndIndices;
 
 /// What a new tensor is to be. A field that is left out has the function's default.
@@ -26,12 +31,27 @@ struct TensorOptions {
   bool requires_grad = false;
 };
 
+/// The generator that a random op draws from; `{}` is default_generator(). Only for parameters.
+class GeneratorArg {
+ public:
+  GeneratorArg() = default;
+  GeneratorArg(const Generator& generator) : generator_(&generator) {}
+  const Generator& operator*() const;
+
+ private:
+  const Generator* generator_ = nullptr;
+};
+
 namespace detail {
+Tensor view_bytes(const Tensor& x, Dtype dtype);
 [[noreturn]] void throw_undefined();
 size_t dimension_index(const char* op, const Header& header, int64_t dim);
 void* checked_data(const Tensor& tensor, Dtype dtype);
 /// Writes the elements to host memory in row-major order, converted to `dtype`.
 void read_elements(const Tensor& tensor, Dtype dtype, void* out);
+/// Returns the gradient to go on with, or an undefined tensor to keep the one given.
+using Hook = std::function<Tensor(const Tensor&)>;
+unsigned add_hook(const Tensor& tensor, Hook hook);
 Tensor adopt(Header* header) noexcept;
 Header* header_or_null(const Tensor& tensor) noexcept;
 }  // namespace detail
@@ -119,7 +139,8 @@ class Tensor {
   }
   /// Whether it is not the recorded result of an op.
   bool is_leaf() const { return header().has(detail::kLeaf) || !requires_grad(); }
-  /// The sum of the gradients that backward() has given this leaf; undefined before the first.
+  /// The sum of the gradients that backward() has given this leaf, or this result since
+  /// retain_grad(); undefined before the first.
   const Tensor& grad() const;
   /// The same, to replace or reset.
   Tensor& mutable_grad() const;
@@ -128,7 +149,22 @@ class Tensor {
   /// tape saved is freed.
   void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = {},
                 bool create_graph = false) const;
+  /// Makes the recorded result of an op keep its gradient for grad(), as a leaf does.
+  void retain_grad() const;
+  bool retains_grad() const;
+  /// Has `hook(gradient)` called whenever a backward pass has this tensor's whole gradient. It may
+  /// return another to go on with, and must not write to the one that it is given. Hooks run in the
+  /// order in which they were added. Returns the number that remove_hook() takes.
+  template <class Hook>
+  unsigned register_hook(Hook hook) const;
+  void remove_hook(unsigned number) const;
   Tensor detach() const;
+
+  // New tensors with this one's dtype and device, unless `options` has others.
+  Tensor new_empty(const Shape& shape, const TensorOptions& options = {}) const;
+  Tensor new_zeros(const Shape& shape, const TensorOptions& options = {}) const;
+  Tensor new_ones(const Shape& shape, const TensorOptions& options = {}) const;
+  Tensor new_full(const Shape& shape, Scalar value, const TensorOptions& options = {}) const;
 
   // Copies and writes.
   Tensor clone() const;
@@ -144,38 +180,75 @@ class Tensor {
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(const Operand& value) const;
   const Tensor& zero_() const { return fill_(0); }
-  /// Fills with random numbers from [from, to).
-  const Tensor& uniform_(double from = 0, double to = 1) const;
-  const Tensor& normal_(double mean = 0, double std = 1) const;
+  /// Fills the main diagonal of a matrix.
+  const Tensor& fill_diagonal_(const Operand& value) const;
+
+  // Random numbers.
+  /// Fills with numbers from [from, to).
+  const Tensor& uniform_(double from = 0, double to = 1, GeneratorArg generator = {}) const;
+  const Tensor& normal_(double mean = 0, double std = 1, GeneratorArg generator = {}) const;
+  /// Fills with waiting times, at the rate `lambd`.
+  const Tensor& exponential_(double lambd = 1, GeneratorArg generator = {}) const;
+  /// Fills with integers from [from, to).
+  const Tensor& random_(int64_t from, int64_t to, GeneratorArg generator = {}) const;
+  const Tensor& random_(int64_t to, GeneratorArg generator = {}) const {
+    return random_(0, to, generator);
+  }
+  /// Fills with 1 with the probability `p`, and else with 0.
+  const Tensor& bernoulli_(const Operand& p = 0.5, GeneratorArg generator = {}) const;
+  Tensor bernoulli(GeneratorArg generator = {}) const;
+  /// bernoulli_() of a new tensor like this one.
+  Tensor bernoulli(double p, GeneratorArg generator = {}) const;
+  Tensor multinomial(int64_t num_samples, bool replacement = false,
+                     GeneratorArg generator = {}) const;
 
   // Views.
   /// The same elements under another shape, one of whose sizes may be -1. Throws if the strides do
   /// not allow it; reshape() copies then.
   Tensor view(const Shape& shape) const;
+  /// The same bytes as another dtype but bool, with no gradient. If the two differ in size, the
+  /// last dimension, which must have the stride 1, changes its length.
+  template <std::same_as<Dtype> T>  // So that view({}) means a shape.
+  Tensor view(T dtype) const {
+    return detail::view_bytes(*this, dtype);
+  }
   Tensor view_as(const Tensor& other) const { return view(other.sym_sizes()); }
   Tensor reshape(const Shape& shape) const;
   Tensor reshape_as(const Tensor& other) const { return reshape(other.sym_sizes()); }
   Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
   Tensor squeeze() const;
-  Tensor squeeze(int64_t dim) const;
+  Tensor squeeze(const Ints& dims) const;
   Tensor unsqueeze(int64_t dim) const;
   Tensor permute(const Ints& dims) const;
   Tensor transpose(int64_t dim0, int64_t dim1) const;
   Tensor t() const;
+  /// Swaps the last two dimensions.
+  Tensor mT() const;  // NOLINT(readability-identifier-naming): LibTorch's name.
+  Tensor swapaxes(int64_t dim0, int64_t dim1) const { return transpose(dim0, dim1); }
   /// Repeats dimensions of size 1, and adds leading ones, with no copy. -1 keeps a size.
   Tensor expand(const Shape& shape) const;
   Tensor expand_as(const Tensor& other) const { return expand(other.sym_sizes()); }
+  Tensor broadcast_to(const Shape& shape) const { return expand(shape); }
   Tensor slice(int64_t dim = 0, std::optional<Dim> start = {}, std::optional<Dim> end = {},
                int64_t step = 1) const;
   Tensor narrow(int64_t dim, Dim start, Dim length) const;
   Tensor select(int64_t dim, Dim index) const;
   Tensor operator[](Dim index) const { return select(0, index); }
-  Tensor movedim(int64_t source, int64_t destination) const;
+  /// The same for the integer in a 0-d tensor. For any other tensor, use index().
+  Tensor operator[](const Tensor& index) const;
+  Tensor movedim(const Ints& source, const Ints& destination) const;
   Tensor unflatten(int64_t dim, const Shape& sizes) const;
   Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+  /// Windows of `size` along `dim`, `step` apart, in a new last dimension. Where they overlap, the
+  /// view cannot be written to.
+  Tensor unfold(int64_t dim, int64_t size, int64_t step) const;
   std::vector<Tensor> split(int64_t split_size, int64_t dim = 0) const;
+  std::vector<Tensor> split(std::initializer_list<int64_t> sizes, int64_t dim = 0) const {
+    return split_with_sizes(sizes, dim);
+  }
   std::vector<Tensor> split_with_sizes(const std::vector<int64_t>& sizes, int64_t dim = 0) const;
   std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+  std::vector<Tensor> tensor_split(int64_t sections, int64_t dim = 0) const;
   std::vector<Tensor> unbind(int64_t dim = 0) const;
 
   // Rearranged copies.
@@ -183,10 +256,16 @@ class Tensor {
   Tensor repeat(const Shape& counts) const;
   Tensor tile(const Shape& counts) const;
   Tensor repeat_interleave(Dim repeats, std::optional<int64_t> dim = {}) const;
+  Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> dim = {}) const;
   Tensor flip(const Ints& dims) const;
   Tensor roll(const Ints& shifts, const Ints& dims = {}) const;
   Tensor tril(int64_t diagonal = 0) const;
   Tensor triu(int64_t diagonal = 0) const;
+  const Tensor& tril_(int64_t diagonal = 0) const;
+  const Tensor& triu_(int64_t diagonal = 0) const;
+  Tensor rot90(int64_t k = 1, const Ints& dims = {0, 1}) const;
+  Tensor diag(int64_t diagonal = 0) const;
+  Tensor diag_embed(int64_t offset = 0, int64_t dim1 = -2, int64_t dim2 = -1) const;
 
   // Elementwise.
 #define KEEN_UNARY(name, Def) \
@@ -204,6 +283,8 @@ class Tensor {
   const Tensor& sub_(const Operand& other, Scalar alpha) const;
   Tensor div(const Operand& other, std::string_view rounding_mode) const;
   Tensor div(const Operand&, std::nullptr_t) const = delete;
+  const Tensor& div_(const Operand& other, std::string_view rounding_mode) const;
+  const Tensor& div_(const Operand&, std::nullptr_t) const = delete;
   Tensor lerp(const Operand& end, const Operand& weight) const;
   const Tensor& lerp_(const Operand& end, const Operand& weight) const;
   Tensor addcmul(const Tensor& a, const Tensor& b, Scalar value = 1) const;
@@ -211,14 +292,33 @@ class Tensor {
   Tensor addcdiv(const Tensor& a, const Tensor& b, Scalar value = 1) const;
   const Tensor& addcdiv_(const Tensor& a, const Tensor& b, Scalar value = 1) const;
   Tensor bitwise_not() const;
+  const Tensor& bitwise_not_() const;
+  Tensor polygamma(int64_t n) const;
+  Tensor logit(std::optional<double> eps = {}) const;
+  const Tensor& logit_(std::optional<double> eps = {}) const;
+  Tensor round(int64_t decimals) const;
+  Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}) const;
+  const Tensor& nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                            std::optional<double> neginf = {}) const;
+  Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                 bool equal_nan = false) const;
+  /// This tensor where `condition` is true, and `other` elsewhere.
+  Tensor where(const Tensor& condition, const Operand& other) const;
   Tensor clamp(const Bound& min, const Bound& max = {}) const;
   const Tensor& clamp_(const Bound& min, const Bound& max = {}) const;
+  Tensor clip(const Bound& min, const Bound& max = {}) const { return clamp(min, max); }
+  const Tensor& clip_(const Bound& min, const Bound& max = {}) const { return clamp_(min, max); }
   Tensor masked_fill(const Tensor& mask, const Operand& value) const;
   const Tensor& masked_fill_(const Tensor& mask, const Operand& value) const;
   const Tensor& operator+=(const Operand& other) const { return add_(other); }
   const Tensor& operator-=(const Operand& other) const { return sub_(other); }
   const Tensor& operator*=(const Operand& other) const { return mul_(other); }
   const Tensor& operator/=(const Operand& other) const { return div_(other); }
+  const Tensor& operator%=(const Operand& other) const { return remainder_(other); }
+  const Tensor& operator&=(const Operand& other) const { return bitwise_and_(other); }
+  const Tensor& operator|=(const Operand& other) const { return bitwise_or_(other); }
+  const Tensor& operator^=(const Operand& other) const { return bitwise_xor_(other); }
 
   // Reductions.
   Tensor sum(std::optional<Dtype> dtype = {}) const;
@@ -227,23 +327,30 @@ class Tensor {
   Tensor sum_to_size(const Shape& shape) const;
   Tensor mean(std::optional<Dtype> dtype = {}) const;
   Tensor mean(const Ints& dims, bool keepdim = false, std::optional<Dtype> dtype = {}) const;
+  Tensor prod(std::optional<Dtype> dtype = {}) const;
+  Tensor prod(const Ints& dims, bool keepdim = false, std::optional<Dtype> dtype = {}) const;
+  Tensor nansum(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor nanmean(const Ints& dims = {}, bool keepdim = false) const;
+  Tensor count_nonzero(const Ints& dims = {}) const;
   Tensor var() const { return var(Ints{}); }
   /// A template, so that neither `var(1)` nor `var({1})` is taken for a bool.
   template <std::same_as<bool> Bool>
   Tensor var(Bool unbiased) const {
     return var(Ints{}, unbiased);
   }
-  Tensor var(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
+  Tensor var(const Ints& dims, std::optional<Scalar> correction = {}, bool keepdim = false) const;
   Tensor std() const { return std(Ints{}); }
   template <std::same_as<bool> Bool>
   Tensor std(Bool unbiased) const {
     return std(Ints{}, unbiased);
   }
-  Tensor std(const Ints& dims, bool unbiased = true, bool keepdim = false) const;
+  Tensor std(const Ints& dims, std::optional<Scalar> correction = {}, bool keepdim = false) const;
   Tensor amax(const Ints& dims = {}, bool keepdim = false) const;
   Tensor amin(const Ints& dims = {}, bool keepdim = false) const;
   Tensor max() const;
   Tensor min() const;
+  Tensor max(const Tensor& other) const { return maximum(other); }
+  Tensor min(const Tensor& other) const { return minimum(other); }
   ValuesAndIndices max(int64_t dim, bool keepdim = false) const;
   ValuesAndIndices min(int64_t dim, bool keepdim = false) const;
   Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
@@ -251,22 +358,93 @@ class Tensor {
   Tensor any(const Ints& dims = {}, bool keepdim = false) const;
   Tensor all(const Ints& dims = {}, bool keepdim = false) const;
   Tensor logsumexp(const Ints& dims, bool keepdim = false) const;
-  Tensor norm(double p = 2, const Ints& dims = {}, bool keepdim = false) const;
+  Tensor norm(std::optional<double> p = {}, const Ints& dims = {}, bool keepdim = false) const;
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                 bool equal_nan = false) const;
 
-  // Indexing, products and normalisation.
+  // Scans.
+  Tensor cumsum(int64_t dim, std::optional<Dtype> dtype = {}) const;
+  const Tensor& cumsum_(int64_t dim) const;
+  Tensor cumprod(int64_t dim, std::optional<Dtype> dtype = {}) const;
+  const Tensor& cumprod_(int64_t dim) const;
+  Tensor logcumsumexp(int64_t dim) const;
+  ValuesAndIndices cummax(int64_t dim) const;
+  ValuesAndIndices cummin(int64_t dim) const;
+  Tensor diff(int64_t n = 1, int64_t dim = -1) const;
+
+  // Order.
+  ValuesAndIndices sort(int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  /// LibTorch's forms with a leading `stable` would be read as a dimension. Sorting is always
+  /// stable.
+  template <std::same_as<bool> Bool, class... Rest>
+  ValuesAndIndices sort(Bool, Rest...) const = delete;
+  template <std::same_as<bool> Bool, class... Rest>
+  Tensor argsort(Bool, Rest...) const = delete;
+  ValuesAndIndices topk(Dim k, int64_t dim = -1, bool largest = true, bool sorted = true) const;
+  ValuesAndIndices kthvalue(Dim k, int64_t dim = -1, bool keepdim = false) const;
+  Tensor median() const;
+  ValuesAndIndices median(int64_t dim, bool keepdim = false) const;
+  Tensor quantile(const Operand& q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                  std::string_view interpolation = "linear") const;
+  Tensor nonzero() const;
+  Tensor bincount(const Tensor& weights = {}, int64_t minlength = 0) const;
+
+  // Indexing.
+  /// NumPy's subscript: `x.index({Slice(1, None), Ellipsis, mask})`. With only integers, slices,
+  /// None and Ellipsis it is a view, and with any tensor a copy.
+  Tensor index(const std::vector<TensorIndex>& indices) const;
+  /// Writes `value`, broadcast, to what index() would read. Where indices repeat, the last one
+  /// wins, or with `accumulate` they all add to what is there.
+  const Tensor& index_put_(const std::vector<TensorIndex>& indices, const Operand& value,
+                           bool accumulate = false) const;
+  Tensor index_put(const std::vector<TensorIndex>& indices, const Operand& value,
+                   bool accumulate = false) const;
   Tensor index_select(int64_t dim, const Tensor& index) const;
+  Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha = 1) const;
+  const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                           Scalar alpha = 1) const;
+  Tensor index_copy(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_fill(int64_t dim, const Tensor& index, const Operand& value) const;
+  const Tensor& index_fill_(int64_t dim, const Tensor& index, const Operand& value) const;
   Tensor gather(int64_t dim, const Tensor& index) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Operand& source) const;
+  const Tensor& scatter_(int64_t dim, const Tensor& index, const Operand& source) const;
   Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor scatter_reduce(int64_t dim, const Tensor& index, const Tensor& source,
+                        std::string_view reduce, bool include_self = true) const;
+  const Tensor& scatter_reduce_(int64_t dim, const Tensor& index, const Tensor& source,
+                                std::string_view reduce, bool include_self = true) const;
+  Tensor take(const Tensor& index) const;
+  Tensor take_along_dim(const Tensor& indices, std::optional<int64_t> dim = {}) const;
+  Tensor masked_select(const Tensor& mask) const;
+  Tensor masked_scatter(const Tensor& mask, const Tensor& source) const;
+  const Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const;
+
+  // Products, linear algebra and normalisation.
   Tensor matmul(const Tensor& other) const;
   Tensor mm(const Tensor& other) const;
   Tensor bmm(const Tensor& other) const;
   Tensor dot(const Tensor& other) const;
   Tensor outer(const Tensor& other) const;
-  Tensor softmax(int64_t dim) const;
-  Tensor log_softmax(int64_t dim) const;
+  Tensor mv(const Tensor& vector) const;
+  Tensor addmm(const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1) const;
+  const Tensor& addmm_(const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1) const;
+  Tensor baddbmm(const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1) const;
+  const Tensor& baddbmm_(const Tensor& a, const Tensor& b, Scalar beta = 1, Scalar alpha = 1) const;
+  Tensor trace() const;
+  Tensor inverse() const;
+  Tensor det() const;
+  Tensor logdet() const;
+  SignAndLogabsdet slogdet() const;
+  Tensor cholesky(bool upper = false) const;
+  Tensor cholesky_solve(const Tensor& factor, bool upper = false) const;
+  Tensor matrix_power(int64_t n) const;
+  Tensor softmax(int64_t dim, std::optional<Dtype> dtype = {}) const;
+  Tensor log_softmax(int64_t dim, std::optional<Dtype> dtype = {}) const;
 
  private:
   friend Tensor detail::adopt(detail::Header* header) noexcept;
@@ -286,6 +464,25 @@ struct ValuesAndIndices {
   Tensor values;
   Tensor indices;
 };
+
+/// A determinant that may be too large or too small for its dtype.
+struct SignAndLogabsdet {
+  Tensor sign;
+  Tensor logabsdet;
+};
+
+template <class Hook>
+unsigned Tensor::register_hook(Hook hook) const {
+  return detail::add_hook(*this,
+                          [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+                            if constexpr (std::is_void_v<decltype(hook(gradient))>) {
+                              hook(gradient);
+                              return {};
+                            } else {
+                              return hook(gradient);
+                            }
+                          });
+}
 
 template <class T>
 std::vector<T> Tensor::to_vector() const {

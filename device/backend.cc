@@ -69,4 +69,8 @@ void* checked_data(const Tensor& tensor, Dtype dtype) {
   return data;
 }
 
+void throw_missing_input(size_t index, size_t count) {
+  fail(ErrorKind::kValue, "call", "the op reads input {}, but was given {}", index, count);
+}
+
 }  // namespace keen::detail

@@ -9,12 +9,17 @@
 
 namespace keen::detail {
 
+[[noreturn]] void throw_missing_input(size_t index, size_t count);
+
 /// The tensors that an op reads. They are borrowed, so passing them touches no reference count.
 class Inputs {
  public:
   explicit Inputs(std::span<const Tensor* const> tensors) : tensors_(tensors) {}
   size_t size() const { return tensors_.size(); }
-  const Tensor& operator[](size_t i) const { return *tensors_[i]; }
+  const Tensor& operator[](size_t i) const {
+    if (i >= size()) throw_missing_input(i, size());
+    return *tensors_[i];
+  }
 
  private:
   std::span<const Tensor* const> tensors_;

@@ -7,10 +7,14 @@ namespace keen::detail {
 /// What an op's derivative works with.
 class Backward {
  public:
-  /// The gradient of the op's first result, which is the only one that has one.
+  /// The gradient of the op's first result.
   const Tensor& grad() const { return grad_; }
   /// The same as a temporary, whose buffer an op may reuse. For the last use only.
   Tensor&& take_grad() { return std::move(grad_); }
+
+  /// With the trait kSeveralGradients, use this instead: the gradient of result `i`, which is
+  /// undefined if nothing depends on that result.
+  virtual const Tensor& grad(size_t i) const = 0;
 
   virtual size_t input_count() const = 0;
   /// Whether the gradient of input `i` is wanted. derive() is called only if some input's is.
@@ -20,7 +24,7 @@ class Backward {
   virtual const Tensor& input(size_t i) = 0;
   virtual const Tensor& result(size_t i) = 0;
   /// Gives the gradient of input `i`, which is then summed and converted to that input's shape,
-  /// dtype and device.
+  /// dtype and device. One that is not wanted is ignored.
   virtual void set(size_t i, Tensor gradient) = 0;
 
  protected:

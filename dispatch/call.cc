@@ -7,6 +7,8 @@
 #include <keen/dispatch/modes.h>
 #include <keen/dispatch/writes.h>
 
+#include <algorithm>
+
 namespace keen::detail {
 namespace {
 
@@ -59,7 +61,10 @@ void launch(const Call& call, Inputs inputs, Device device) {
   const Dtype dtype = inputs.size() > 0 ? inputs[0].dtype() : call.results[0].dtype();
   const Kernel kernel = op.kernels[static_cast<size_t>(device.type())][static_cast<size_t>(dtype)];
   if (kernel == nullptr) {
-    fail(ErrorKind::kDevice, op.name, "there is no kernel for {} on {}", dtype, device);
+    const bool has_other = std::ranges::any_of(op.kernels[static_cast<size_t>(device.type())],
+                                               [](Kernel other) { return other != nullptr; });
+    fail(has_other ? ErrorKind::kDtype : ErrorKind::kDevice, op.name,
+         "there is no kernel for {} on {}", dtype, device);
   }
   backend_for(device).default_queue(device).submit(
       kernel, {op, call.attributes, inputs, {call.results, op.result_count}});
@@ -72,7 +77,9 @@ void execute_in_place(Call& call) {
   std::array<const Tensor*, kMostOperands> inputs{&call.inputs[0]};
   for (size_t i = 1; i < call.inputs.size(); ++i) {
     inputs.at(i) = &call.inputs[i];
-    if (may_clobber(call.op, destination, header_of(call.inputs[i]))) {
+    const Header& source = header_of(call.inputs[i]);
+    if (call.op.is(kElementwise) ? may_clobber(call.op, destination, source)
+                                 : may_overlap(destination, source)) {
       const NoGradGuard no_grad;
       copies[i] = call.inputs[i].clone();
       inputs[i] = &copies[i];
@@ -107,7 +114,9 @@ void infer_results(const Call& call, Spec* specs) {
   }
   op.infer(op, call.attributes, call.inputs, specs);
   for (Spec& spec : std::span(specs, op.result_count)) {
-    if (spec.strides.size() != spec.sizes.size()) spec.strides = row_major_strides(spec.sizes);
+    if (spec.strides.size() == spec.sizes.size()) continue;
+    check_sizes(op.name, spec.sizes);
+    spec.strides = row_major_strides(spec.sizes);
   }
   if (call.in_place) check_fits(op, specs[0], header_of(call.inputs[0]));
 }
@@ -115,8 +124,12 @@ void infer_results(const Call& call, Spec* specs) {
 Tensor make_view(const Op& op, const Tensor& source, const Spec& spec) {
   Header& from = header_of(source);
   Tensor view = new_alias(from, spec.sizes, spec.strides, spec.offset);
-  if (op.is(kDetaches)) return view;
   Header& header = header_of(view);
+  if (op.is(kReinterprets)) {
+    header.dtype = spec.dtype;
+    header.offset = from.offset * element_size(from.dtype) / element_size(spec.dtype);
+  }
+  if (op.is(kDetaches)) return view;
   header.flags |= from.flags & (kUntrackedView | kUntrackedViewOfTaped);
   if (is_grad_enabled()) {
     header.base = from.base != nullptr ? from.base : &from;

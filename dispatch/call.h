@@ -66,28 +66,10 @@ inline void proceed(Call& call) {
   return (keys & thread_state.enabled) | thread_state.forced;
 }
 
+/// Inline, for the ops whose whole cost is a few nanoseconds.
 [[gnu::always_inline]] inline void dispatch(Call& call) {
   call.pending = interceptors_for(call);
   proceed(call);
-}
-
-/// dispatch(), out of line, for every op but those whose whole cost is a few nanoseconds.
-void dispatch(const Op& op, const void* attributes, Inputs inputs, Tensor* results,
-              bool in_place = false);
-
-/// Calls an op. Returns a Tensor, or an array of them unless the op has one result.
-template <class Def, std::derived_from<Tensor>... Tensors>
-auto call(const Def& def, const Tensors&... tensors) {
-  const std::array<const Tensor*, sizeof...(Tensors)> inputs{&tensors...};
-  if constexpr (requires { Def::kResults; }) {
-    std::array<Tensor, Def::kResults> results;
-    dispatch(op_of<Def>(), &def, Inputs(inputs), results.data());
-    return results;
-  } else {
-    Tensor result;
-    dispatch(op_of<Def>(), &def, Inputs(inputs), &result);
-    return result;
-  }
 }
 
 }  // namespace keen::detail

@@ -18,8 +18,10 @@ inline bool can_donate(const Call& call, size_t i) {
 inline Tensor take_donor(const Call& call, size_t i, uint8_t flags) {
   Tensor donor = std::move(const_cast<Tensor&>(call.inputs[i]));
   Header& header = *header_or_null(donor);
-  if (History* history = std::exchange(header.history, nullptr)) history->release(history, false);
+  if (History* history = std::exchange(header.history, nullptr)) history->release(history, &header);
   header.keys = 0;
+  // As new memory would have it: a checkpoint's two runs compare versions, and donate differently.
+  header.storage->version.store(0, std::memory_order_relaxed);
   header.flags = (header.flags & (kRowMajor | kEmbedded)) | flags;
   return donor;
 }

@@ -23,8 +23,10 @@ void set_key(uint8_t& keys, Key key, bool on) { keys = on ? keys | key : keys & 
 
 void set_donation(bool enabled) { thread_state.donation = enabled; }
 
+bool is_tracing() { return (thread_state.forced & kTracerKey) != 0; }
+
 void refuse_in_trace(const char* op, const char* remedy) {
-  if ((thread_state.forced & kTracerKey) == 0) return;
+  if (!is_tracing()) return;
   fail(ErrorKind::kTrace, op, "a trace must leave the model as it is; {}", remedy);
 }
 
@@ -48,5 +50,10 @@ AutoGradMode::AutoGradMode(bool enabled) : previous_(is_grad_enabled()) {
 AutoGradMode::~AutoGradMode() {
   detail::set_key(detail::thread_state.enabled, detail::kTapeKey, previous_);
 }
+
+DetectAnomalyGuard::DetectAnomalyGuard(bool enabled)
+    : previous_(std::exchange(detail::thread_state.detects_anomalies, enabled)) {}
+
+DetectAnomalyGuard::~DetectAnomalyGuard() { detail::thread_state.detects_anomalies = previous_; }
 
 }  // namespace keen

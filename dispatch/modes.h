@@ -25,10 +25,26 @@ class NoGradGuard : AutoGradMode {
   NoGradGuard() : AutoGradMode(false) {}
 };
 
+/// Until the end of the scope, a backward pass throws at the first gradient with a NaN in it. The
+/// error names the op whose derivative gave it and, if the op too was called under such a guard,
+/// its place. This makes everything several times slower.
+class DetectAnomalyGuard {
+ public:
+  explicit DetectAnomalyGuard(bool enabled = true);
+  DetectAnomalyGuard(const DetectAnomalyGuard&) = delete;
+  DetectAnomalyGuard& operator=(const DetectAnomalyGuard&) = delete;
+  ~DetectAnomalyGuard();
+
+ private:
+  bool previous_;
+};
+
 namespace detail {
 
 /// Lets temporaries give their buffers to results, or not. Results are the same either way.
 void set_donation(bool enabled);
+
+bool is_tracing();
 
 /// Throws if this thread is tracing, since a graph could not replay what `op` does.
 void refuse_in_trace(const char* op, const char* remedy);

@@ -2,12 +2,12 @@
 
 // An op is one struct. Its data members are its attributes, and it has:
 //
-//   kName                     stable, since graphs store it
-//   KEEN_ATTRIBUTES(...)      if it has data members
-//   infer(Inputs, Spec&)      the shape function, for every device; std::span<Spec> for kResults >
-//   1 derive(Backward&)         the derivative, in public ops; without one, results are constants
-//   kSaves                    what derive() reads
-//   kTraits, kResults, kWrites    where the defaults of Op do not fit
+//   kName                 stable, since graphs store it
+//   KEEN_ATTRIBUTES(...)  if it has data members
+//   infer(Inputs, Spec&)  the shape function, for every device; std::span<Spec> for several results
+//   derive(Backward&)     the derivative, in public ops; without one, the results are constants
+//   kSaves                what derive() reads
+//   kTraits, kResults, kWrites  where the defaults of Op do not fit
 //
 // op_of<Struct>() is the descriptor that the dispatcher, the tape and graphs work with.
 
@@ -38,7 +38,7 @@ struct Spec {
   Dim offset;     ///< Of a view, in elements from its input's first.
 };
 
-enum Trait : uint8_t {
+enum Trait : uint16_t {
   /// Element i of the result depends only on element i of each input, so they may share memory.
   kElementwise = 1 << 0,
   /// The result is the first input's memory under other sizes and strides. There is no kernel.
@@ -53,15 +53,28 @@ enum Trait : uint8_t {
   kDivides = 1 << 5,
   /// The result is one of the operands, so a number among them must fit in its dtype.
   kPicks = 1 << 6,
+  /// Each floating-point result has a gradient, and not just the first.
+  kSeveralGradients = 1 << 7,
+  /// A view of the first input's bytes as the result's dtype.
+  kReinterprets = 1 << 8,
 };
 
 /// For the gradient of each input, the values that it needs: `{kInput1, kInput0}` for a product.
-using Saves = std::array<uint8_t, 4>;
-enum Saved : uint8_t { kInput0 = 1, kInput1 = 2, kInput2 = 4, kResult0 = 16, kResult1 = 32 };
+using Saves = std::array<uint8_t, 6>;
+enum Saved : uint8_t {
+  kInput0 = 1 << 0,
+  kInput1 = 1 << 1,
+  kInput2 = 1 << 2,
+  kInput3 = 1 << 3,
+  kInput4 = 1 << 4,
+  kInput5 = 1 << 5,
+  kResult0 = 1 << 6,
+  kResult1 = 1 << 7,
+};
 
 struct Op {
   const char* name = nullptr;
-  uint8_t traits = 0;
+  uint16_t traits = 0;
   uint8_t result_count = 1;
   /// One bit for each input that the kernel updates.
   uint8_t writes = 0;
@@ -81,10 +94,14 @@ struct Op {
 template <class Def>
 constexpr Op describe() {
   static_assert(std::is_trivially_copyable_v<Def>, "the tape and graphs copy attributes as bytes");
+  static_assert(alignof(Def) <= alignof(int64_t));
   Op op;
   op.name = Def::kName;
   if constexpr (requires { Def::kTraits; }) op.traits = Def::kTraits;
-  if constexpr (requires { Def::kResults; }) op.result_count = Def::kResults;
+  if constexpr (requires { Def::kResults; }) {
+    static_assert(Def::kResults <= kMaxResults);
+    op.result_count = Def::kResults;
+  }
   if constexpr (requires { Def::kWrites; }) op.writes = Def::kWrites;
   if constexpr (requires { Def::kSaves; }) op.saves = Def::kSaves;
   if constexpr (!std::is_empty_v<Def>) {
@@ -139,5 +156,34 @@ const Def& attributes_of(const Launch& launch) {
 
 /// Gives `op` a kernel for every dtype that its shape function lets through.
 bool register_kernel(Op& op, DeviceType device, Kernel kernel);
+
+/// Sends a call past the interceptors to its kernel. With `in_place`, the result is written to the
+/// first input.
+void dispatch(const Op& op, const void* attributes, Inputs inputs, Tensor* results,
+              bool in_place = false);
+
+/// Calls an op. Returns a Tensor, or an array of them unless the op has one result.
+template <class Def, std::derived_from<Tensor>... Tensors>
+auto call(const Def& def, const Tensors&... tensors) {
+  const std::array<const Tensor*, sizeof...(Tensors)> inputs{&tensors...};
+  if constexpr (requires { Def::kResults; }) {
+    std::array<Tensor, Def::kResults> results;
+    dispatch(op_of<Def>(), &def, Inputs(inputs), results.data());
+    return results;
+  } else {
+    Tensor result;
+    dispatch(op_of<Def>(), &def, Inputs(inputs), &result);
+    return result;
+  }
+}
+
+/// Calls an op with `self` as its first input and as its result.
+template <class Def, std::derived_from<Tensor>... Tensors>
+const Tensor& call_in_place(const Def& def, const Tensor& self, const Tensors&... others) {
+  const std::array<const Tensor*, sizeof...(Tensors) + 1> inputs{&self, &others...};
+  Tensor result;
+  dispatch(op_of<Def>(), &def, Inputs(inputs), &result, /*in_place=*/true);
+  return self;
+}
 
 }  // namespace keen::detail

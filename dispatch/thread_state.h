@@ -8,6 +8,9 @@
 
 namespace keen::detail {
 
+class Recomputation;
+struct Node;
+
 struct ThreadState {
   /// The interceptors that a tensor may ask for. Without kTapeKey, gradients are off.
   uint8_t enabled = kTapeKey | kTracerKey;
@@ -15,6 +18,12 @@ struct ThreadState {
   uint8_t forced = 0;
   /// Whether a temporary may give its buffer to a result.
   bool donation = true;
+  /// Whether the tape notes where each op was called, and a backward pass looks for NaN.
+  bool detects_anomalies = false;
+  /// What takes the values that the tape would save, inside checkpoint().
+  Recomputation* recomputation = nullptr;
+  /// While a node's hooks or closures are destroyed, the list of nodes that are still to be freed.
+  Node** orphans = nullptr;
   /// The number of the last tape node made on this thread.
   uint64_t sequence = 0;
 };

@@ -36,6 +36,12 @@ void check_writable(const Op& op, const Header& destination) {
          "overlap; clone() it first",
          Shape(destination.sizes()), Shape(destination.strides()));
   }
+  if (has_overlapping_strides(destination.sizes(), destination.strides())) {
+    fail(ErrorKind::kAliasing, op.name,
+         "cannot write to windows that overlap: the shape is {} and the strides are {}; clone() "
+         "them first",
+         Shape(destination.sizes()), Shape(destination.strides()));
+  }
   const RefCount* link = destination.storage->link.load(std::memory_order_acquire);
   if (link != nullptr && !link->is_one()) {
     fail(ErrorKind::kAliasing, op.name,
@@ -49,7 +55,7 @@ void check_writable(const Op& op, const Header& destination) {
   }
 }
 
-bool may_clobber(const Op& op, const Header& destination, const Header& source) {
+bool may_overlap(const Header& destination, const Header& source) {
   if (destination.data == nullptr || source.data == nullptr) return false;
   // Two borrowed storages may well be the same memory.
   if (destination.storage != source.storage && destination.storage->lender == nullptr &&
@@ -57,10 +63,11 @@ bool may_clobber(const Op& op, const Header& destination, const Header& source) 
     return false;
   }
   if (same(destination.numel, 0) || same(source.numel, 0)) return false;
-  if (end_byte(destination) <= first_byte(source) || end_byte(source) <= first_byte(destination) ||
-      coincide(destination, source)) {
-    return false;
-  }
+  return first_byte(source) < end_byte(destination) && first_byte(destination) < end_byte(source);
+}
+
+bool may_clobber(const Op& op, const Header& destination, const Header& source) {
+  if (!may_overlap(destination, source) || coincide(destination, source)) return false;
   if (is_dense(destination.sizes(), destination.strides()) &&
       is_dense(source.sizes(), source.strides())) {
     fail(ErrorKind::kAliasing, op.name,

@@ -22,6 +22,9 @@ inline void begin_write(const Op& op, const Header& destination) {
   storage.last_writer.store(op.name, std::memory_order_relaxed);
 }
 
+/// Whether the two have a byte between their first and their last in common.
+bool may_overlap(const Header& destination, const Header& source);
+
 /// Whether an elementwise write to `destination` might change an element of `source` that is still
 /// to be read, so that `source` must be copied first. Throws where that is certain.
 bool may_clobber(const Op& op, const Header& destination, const Header& source);

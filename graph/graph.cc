@@ -104,8 +104,7 @@ std::vector<Tensor> Graph::run(const std::vector<Tensor>& inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     bind_input(program, i, inputs[i], bindings);
     // The views were traced on row-major inputs.
-    const detail::CloneOp copy{inputs[i].dtype(), inputs[i].device(), /*row_major=*/true};
-    values[i] = inputs[i].is_contiguous() ? inputs[i] : detail::call(copy, inputs[i]);
+    values[i] = inputs[i].is_contiguous() ? inputs[i] : detail::row_major_clone(inputs[i]);
   }
   for (const Program::Constant& constant : program.constants)
     values[constant.value] = constant.tensor;

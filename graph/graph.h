@@ -1,6 +1,6 @@
 #pragma once
 
-#include <keen/core/tensor.h>
+#include <keen/autograd/tensor_function.h>
 
 #include <concepts>
 #include <cstdint>
@@ -52,14 +52,9 @@ struct TraceOptions {
 
 namespace detail {
 
-using TracedFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
-
 /// `arity` is the number of tensors that the function takes, or -1 for any.
-Graph trace(const TracedFunction& function, int arity, const std::vector<Tensor>& examples,
+Graph trace(const TensorFunction& function, int arity, const std::vector<Tensor>& examples,
             const TraceOptions& options);
-
-inline std::vector<Tensor> as_list(Tensor result) { return {std::move(result)}; }
-inline std::vector<Tensor> as_list(std::vector<Tensor> results) { return results; }
 
 /// Finds how many tensors `function` takes, by trying one more each time.
 template <class Function, size_t... kIndex>

@@ -96,7 +96,9 @@ class Tracer {
   using Identity = std::pair<const Storage*, std::vector<int64_t>>;
 
   static Identity identity_of(const Header& header) {
-    Identity identity{header.storage, {word(header.offset), header.flags & kLiteral}};
+    Identity identity{
+        header.storage,
+        {word(header.offset), header.flags & kLiteral, static_cast<int64_t>(header.dtype)}};
     for (const Dim dim : DimSpan(header.sizes().data(), size_t{2} * header.rank)) {
       identity.second.push_back(word(dim));
     }
@@ -183,7 +185,7 @@ std::vector<Program::Input> describe_inputs(const std::vector<Tensor>& examples,
 
 }  // namespace
 
-Graph trace(const TracedFunction& function, int arity, const std::vector<Tensor>& examples,
+Graph trace(const TensorFunction& function, int arity, const std::vector<Tensor>& examples,
             const TraceOptions& options) {
   if (current_tracer != nullptr) fail(ErrorKind::kTrace, "trace", "a trace is already running");
   if (arity >= 0 && arity != std::ssize(examples)) {

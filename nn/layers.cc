@@ -36,10 +36,8 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2 kernel_size,
                  "cannot split {} input and {} output channels into {} groups", in_channels,
                  out_channels, groups);
   }
-  detail::check_at_least("Conv2d", "kernel size", kernel_size, 1);
-  detail::check_at_least("Conv2d", "stride", options.stride, 1);
-  detail::check_at_least("Conv2d", "padding", options.padding, 0);
-  detail::check_at_least("Conv2d", "dilation", options.dilation, 1);
+  detail::check_window("Conv2d", kernel_size, options.stride, options.padding.size,
+                       options.dilation);
   initialise("Conv2d", *this, {out_channels, in_channels / groups, kernel_size.h, kernel_size.w},
              options);
 }

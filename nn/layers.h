@@ -27,7 +27,7 @@ struct Linear : Module {
 
 struct Conv2dOptions {
   Size2 stride = 1;
-  Size2 padding = 0;
+  ConvPadding<Size2> padding = 0;
   Size2 dilation = 1;
   int64_t groups = 1;
   bool bias = true;

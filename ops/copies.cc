@@ -16,6 +16,13 @@ void check_list(const char* op, const std::vector<Tensor>& tensors) {
   }
 }
 
+std::vector<Tensor> with_rank_at_least(std::vector<Tensor> tensors, int64_t rank) {
+  for (Tensor& x : tensors) {
+    while (x.dim() < rank) x = x.unsqueeze(0);
+  }
+  return tensors;
+}
+
 }  // namespace
 
 Tensor Tensor::clone() const {
@@ -40,18 +47,21 @@ Tensor Tensor::to(const TensorOptions& options) const {
 }
 
 const Tensor& Tensor::copy_(const Tensor& source) const {
-  const detail::CopyOp op;
-  const std::array inputs{this, &source};
-  Tensor result;
-  detail::dispatch(detail::op_of<detail::CopyOp>(), &op, detail::Inputs(inputs), &result,
-                   /*in_place=*/true);
-  return *this;
+  return detail::call_in_place(detail::CopyOp{}, *this, source);
 }
 
 const Tensor& Tensor::fill_(const Operand& value) const {
   detail::as_op("fill", [&] {
     if (value.tensor() != nullptr) detail::check_rank("fill", "value", *value.tensor(), 0);
     Tensor(*this) = value;
+  });
+  return *this;
+}
+
+const Tensor& Tensor::fill_diagonal_(const Operand& value) const {
+  detail::as_op("fill_diagonal", [&] {
+    detail::check_rank("fill_diagonal", "tensor", *this, 2);
+    diagonal().fill_(value);
   });
   return *this;
 }
@@ -98,6 +108,17 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   detail::dispatch(detail::op_of<detail::CatOp>(), &op,
                    detail::Inputs({inputs.data(), tensors.size()}), &result);
   return result;
+}
+
+Tensor hstack(const std::vector<Tensor>& tensors) {
+  check_list("hstack", tensors);
+  return detail::as_op(
+      "hstack", [&] { return cat(with_rank_at_least(tensors, 1), tensors[0].dim() > 1 ? 1 : 0); });
+}
+
+Tensor vstack(const std::vector<Tensor>& tensors) {
+  check_list("vstack", tensors);
+  return detail::as_op("vstack", [&] { return cat(with_rank_at_least(tensors, 2)); });
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {

@@ -164,11 +164,13 @@ Tensor linspace(double start, double end, int64_t steps, const TensorOptions& op
   });
 }
 
-Tensor eye(Dim n, const TensorOptions& options) {
-  detail::check_sizes("eye", Shape{n, n});
-  const Tensor index = arange(n, {.device = options.device});
-  return detail::finish_new((index.unsqueeze(1) == index).to(options.dtype.value_or(kFloat32)),
-                            options);
+Tensor eye(Dim n, const TensorOptions& options) { return detail::identity(n, n, options); }
+
+Tensor detail::identity(Dim rows, Dim columns, const TensorOptions& options) {
+  check_sizes("eye", Shape{rows, columns});
+  const Tensor result = zeros({rows, columns}, {options.dtype, options.device});
+  result.fill_diagonal_(1);
+  return detail::finish_new(result, options);
 }
 
 }  // namespace keen

@@ -13,6 +13,7 @@
 
 namespace keen {
 namespace detail {
+Tensor identity(Dim rows, Dim columns, const TensorOptions& options);
 
 template <class T>
 concept Placement = std::same_as<T, Dtype> || std::convertible_to<const T&, Device>;
@@ -87,8 +88,11 @@ Tensor arange(Scalar start, Scalar end, const TensorOptions& options = {});
 Tensor arange(Scalar end, const TensorOptions& options = {});
 /// `steps` evenly spaced values from `start` to `end`, both included.
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options = {});
-/// The identity matrix.
+/// The identity matrix, or as much of one as fits in n rows and m columns.
 Tensor eye(Dim n, const TensorOptions& options = {});
+Tensor eye(Dim n, std::integral auto m, const TensorOptions& options = {}) {
+  return detail::identity(n, m, options);
+}
 
 // The same with a dtype or a device for the options.
 Tensor tensor(const detail::Literal& values, const detail::Placement auto& where) {
@@ -136,6 +140,9 @@ Tensor linspace(double start, double end, int64_t steps, const detail::Placement
 }
 Tensor eye(Dim n, const detail::Placement auto& where) {
   return eye(n, detail::options_from(where));
+}
+Tensor eye(Dim n, std::integral auto m, const detail::Placement auto& where) {
+  return eye(n, m, detail::options_from(where));
 }
 
 }  // namespace keen

@@ -27,10 +27,33 @@ Tensor lerp(TensorArg start, const Operand& end, const Operand& weight);
 Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value = 1);
 /// x + value * a / b.
 Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar value = 1);
+/// Rounds floating-point numbers to `decimals` places, or before the point if that is negative.
+Tensor round(const Tensor& x, int64_t decimals);
 /// ~x of integers, and !x of bools.
 Tensor bitwise_not(TensorArg x);
-/// Limits x to [min, max]. At least one of the two must be given.
+/// Limits x to [min, max]. At least one of the two must be given. Where x equals a limit, it has no
+/// gradient if that is a number, and shares it if that is a tensor.
 Tensor clamp(TensorArg x, const Bound& min, const Bound& max = {});
+/// clamp().
+inline Tensor clip(TensorArg x, const Bound& min, const Bound& max = {}) {
+  return clamp(x, min, max);
+}
+/// Replaces NaN, by default with 0, and the infinities, by default with the dtype's limits.
+Tensor nan_to_num(const Tensor& x, std::optional<double> nan = {},
+                  std::optional<double> posinf = {}, std::optional<double> neginf = {});
+/// The n-th derivative of digamma().
+Tensor polygamma(int64_t n, TensorArg x);
+/// The inverse of sigmoid(). With `eps`, x is first limited to [eps, 1 - eps].
+Tensor logit(TensorArg x, std::optional<double> eps = {});
+/// Degrees to radians.
+Tensor deg2rad(TensorArg x);
+/// Radians to degrees.
+Tensor rad2deg(TensorArg x);
+/// 0 where x is negative, 1 where it is positive, and `values` where it is 0. It has no gradient.
+Tensor heaviside(const Tensor& x, const Tensor& values);
+/// Whether |a - b| <= atol + rtol * |b|.
+Tensor isclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol = 1e-8,
+               bool equal_nan = false);
 /// `a` where the bool tensor `condition` is true, and `b` elsewhere.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
 /// `value` where the bool tensor `mask` is true, and x elsewhere, in the dtype of x.

@@ -1,63 +1,152 @@
+// Ops on whole slices, and on masks. Those on single elements are in scattering.cc.
+
 #include <keen/ops/indexing.h>
 
-#include <keen/dispatch/call.h>
+#include <keen/ops/composing.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/indexing.h>
+#include <keen/ops/subscripts.h>
+#include <keen/ops/views.h>
 
 namespace keen {
 namespace {
 
-Tensor at_least_1d(const Tensor& x) { return x.dim() == 0 ? x.view({1}) : x; }
+using detail::as_indices;
+using detail::as_op;
+using detail::at_least_1d;
+using detail::call;
+using detail::fail;
 
-/// The index as kernels want it: int64, with at least one dimension.
-Tensor prepare(const char* op, const Tensor& index) {
-  if (index.dtype() != kInt64 && index.dtype() != kInt32) {
-    detail::fail(ErrorKind::kDtype, op, "expected int64 or int32 indices, but got {}",
-                 index.dtype());
-  }
-  return at_least_1d(index.to(kInt64));
+/// What writes slices into x, or into a copy.
+Tensor put_slices(const char* op, const Tensor& x, int64_t dim, const Tensor& index,
+                  const Tensor& source, bool accumulate, bool in_place) {
+  return detail::along_dimension(op, x, dim, [&](const Tensor& whole, int64_t at) {
+    const detail::IndexPutOp put{at, 1, accumulate};
+    const Tensor places = at_least_1d(as_indices(op, index));
+    return in_place ? detail::call_in_place(put, whole, places, at_least_1d(source))
+                    : call(put, whole, places, at_least_1d(source));
+  });
 }
 
-int64_t dimension_of(const char* op, const Tensor& x, int64_t dim) {
-  return static_cast<int64_t>(detail::wrap_dim(op, dim, x.dim()));
+Tensor add_slices(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                  Scalar alpha, bool in_place) {
+  return as_op("index_add", [&] {
+    const bool scales = alpha.is_symbolic() || alpha.to<double>() != 1;
+    const Tensor terms =
+        scales ? (source * detail::as_setting("index_add", alpha, x.dtype())).to(source.dtype())
+               : source;
+    return put_slices("index_add", x, dim, index, terms, /*accumulate=*/true, in_place);
+  });
+}
+
+Tensor fill_slices(const Tensor& x, int64_t dim, const Tensor& index, const Operand& value,
+                   bool in_place) {
+  constexpr const char* kOp = "index_fill";
+  return detail::along_dimension(kOp, x, dim, [&](const Tensor& whole, int64_t at) {
+    if (value.tensor() != nullptr) detail::check_rank(kOp, "value", *value.tensor(), 0);
+    Shape shape = whole.sym_sizes();
+    const Tensor places = call(detail::RavelOp{{shape[at]}, {at}}, as_indices(kOp, index));
+    const Tensor filler = detail::value_like(x, value).to(x.device());
+    if (!filler.requires_grad()) {
+      shape[at] = places.sym_numel();
+      return put_slices(kOp, whole, at, places, filler.expand(shape), /*accumulate=*/false,
+                        in_place);
+    }
+    // Through a mask, an index that repeats gives the value its gradient only once.
+    Shape along = Shape::filled(shape.size(), 1);
+    along[at] = shape[at];
+    const Tensor mask = zeros(along, {kBool, x.device()}).index_fill_(at, places, true);
+    return in_place ? whole.masked_fill_(mask, filler) : whole.masked_fill(mask, filler);
+  });
+}
+
+void check_mask(const char* op, const Tensor& mask) {
+  if (mask.dtype() != kBool)
+    fail(ErrorKind::kDtype, op, "expected a bool mask, but got {}", mask.dtype());
 }
 
 }  // namespace
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
-  return detail::as_op("index_select", [&] {
-    const detail::IndexSelectOp op{dimension_of("index_select", x, dim)};
-    const Tensor result = detail::call(op, at_least_1d(x), prepare("index_select", index));
-    return x.dim() == 0 ? detail::as_new(result.view({})) : result;
+  return detail::along_dimension("index_select", x, dim, [&](const Tensor& whole, int64_t at) {
+    if (x.dim() == 0)
+      detail::check_shape("index_select", "index for a 0-d tensor", at_least_1d(index), {1});
+    return call(detail::IndexSelectOp{at, 1}, whole,
+                at_least_1d(as_indices("index_select", index)));
   });
 }
 
-Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
-  return detail::as_op("gather", [&] {
-    const detail::GatherOp op{dimension_of("gather", x, dim)};
-    const Tensor result = detail::call(op, at_least_1d(x), prepare("gather", index));
-    return index.dim() == 0 ? detail::as_new(result.view({})) : result;
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source,
+                 Scalar alpha) {
+  return add_slices(x, dim, index, source, alpha, /*in_place=*/false);
+}
+
+const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                                 Scalar alpha) const {
+  add_slices(*this, dim, index, source, alpha, /*in_place=*/true);
+  return *this;
+}
+
+Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  return put_slices("index_copy", x, dim, index, source, /*accumulate=*/false, /*in_place=*/false);
+}
+
+const Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const {
+  put_slices("index_copy", *this, dim, index, source, /*accumulate=*/false, /*in_place=*/true);
+  return *this;
+}
+
+Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Operand& value) {
+  return fill_slices(x, dim, index, value, /*in_place=*/false);
+}
+
+const Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Operand& value) const {
+  fill_slices(*this, dim, index, value, /*in_place=*/true);
+  return *this;
+}
+
+Tensor take(const Tensor& x, const Tensor& index) {
+  return as_op("take", [&] {
+    const Tensor places = call(detail::RavelOp{{x.sym_numel()}, {0}}, as_indices("take", index));
+    const Tensor whole = at_least_1d(x);
+    return detail::as_new(call(detail::IndexSelectOp{0, whole.dim()}, whole, places.flatten())
+                              .view(index.sym_sizes()));
   });
 }
 
-Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  return detail::as_op("scatter_add", [&] {
-    const detail::ScatterAddOp op{dimension_of("scatter_add", x, dim)};
-    const Tensor places = prepare("scatter_add", index);
-    Tensor values = at_least_1d(source);
-    // The source may be larger than the index, and the rest of it is not used.
-    for (int64_t i = 0; i < places.dim() && places.dim() == values.dim(); ++i) {
-      if (detail::known_less(places.sym_size(i), values.sym_size(i))) {
-        values = values.narrow(i, 0, places.sym_size(i));
-      }
+Tensor masked_select(const Tensor& x, const Tensor& mask) {
+  return as_op("masked_select", [&] {
+    check_mask("masked_select", mask);
+    const std::vector<Tensor> both = broadcast_tensors({at_least_1d(x), mask});
+    return both[0].index({both[1]});
+  });
+}
+
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {
+  return as_op("masked_scatter", [&] {
+    const std::vector<Tensor> both = broadcast_tensors({x, mask});
+    return Tensor(detail::row_major_clone(both[0]).masked_scatter_(both[1], source));
+  });
+}
+
+const Tensor& Tensor::masked_scatter_(const Tensor& mask, const Tensor& source) const {
+  constexpr const char* kOp = "masked_scatter";
+  as_op(kOp, [&] {
+    check_mask(kOp, mask);
+    const Tensor places = detail::places_of(kOp, mask.expand_as(*this));
+    if (source.numel() < places.numel()) {
+      fail(ErrorKind::kShape, kOp, "the mask has {} true elements, but the source has only {}",
+           places.numel(), source.numel());
     }
-    const Tensor result = detail::call(op, at_least_1d(x), places, values);
-    return x.dim() == 0 ? detail::as_new(result.view({})) : result;
+    const Tensor whole = at_least_1d(*this);
+    const Tensor values = detail::reshaped(source, {source.numel()}).narrow(0, 0, places.numel());
+    detail::call_in_place(detail::IndexPutOp{0, whole.dim(), false}, whole, places, values);
   });
+  return *this;
 }
 
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx) {
-  return detail::as_op("embedding", [&] {
+  return as_op("embedding", [&] {
     detail::check_rank("embedding", "weight", weight, 2);
     Shape shape = indices.sym_sizes();
     shape.push_back(weight.sym_size(1));
@@ -68,26 +157,12 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_id
 }
 
 Tensor one_hot(const Tensor& indices, int64_t num_classes) {
-  return detail::as_op("one_hot", [&] {
+  return as_op("one_hot", [&] {
+    const Tensor places = as_indices("one_hot", indices).unsqueeze(-1);
     Shape shape = indices.sym_sizes();
     shape.push_back(num_classes == -1 ? Dim(indices.max().item<int64_t>()) + 1 : Dim(num_classes));
-    const TensorOptions options{.dtype = kInt64, .device = indices.device()};
-    const Tensor places = indices.unsqueeze(-1);
-    return scatter_add(zeros({}, options).expand(shape), -1, places,
-                       ones({}, options).expand_as(places));
+    return Tensor(places.new_zeros(shape).scatter_(-1, places, 1));
   });
-}
-
-Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
-  return keen::index_select(*this, dim, index);
-}
-
-Tensor Tensor::gather(int64_t dim, const Tensor& index) const {
-  return keen::gather(*this, dim, index);
-}
-
-Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return keen::scatter_add(*this, dim, index, source);
 }
 
 }  // namespace keen

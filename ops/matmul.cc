@@ -1,5 +1,7 @@
 #include <keen/ops/matmul.h>
 
+#include <keen/ops/composing.h>
+#include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/matmul.h>
@@ -56,6 +58,21 @@ Tensor multiply_at_rank(const char* op, int64_t rank, const Tensor& a, const Ten
   });
 }
 
+Tensor add_product(const char* op, Tensor (*multiply)(const Tensor&, const Tensor&),
+                   const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  return detail::as_op(op, [&] {
+    detail::check_same_dtype(op, x, a, b);
+    return detail::computing_wide(a, [&](const Tensor& wide) {
+      Tensor product = multiply(wide, b.to(wide.dtype()));
+      Tensor addend = x.expand_as(product);
+      if (beta.to<double>() == 0) addend = addend.masked_fill(tensor(true), 0);
+      if (alpha.to<double>() != 1)
+        product = std::move(product) * detail::as_setting(op, alpha, x.dtype());
+      return add(std::move(product), addend, detail::as_setting(op, beta, x.dtype()));
+    });
+  });
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -85,17 +102,57 @@ Tensor outer(const Tensor& a, const Tensor& b) {
   });
 }
 
+Tensor mv(const Tensor& a, const Tensor& b) {
+  return detail::as_op("mv", [&] {
+    detail::check_rank("mv", "first operand", a, 2);
+    detail::check_rank("mv", "second operand", b, 1);
+    return matmul(a, b);
+  });
+}
+
 Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-  return detail::as_op("addmm", [&] {
-    const std::array inputs{&x, &a, &b};
-    detail::check_same_dtype("addmm", detail::Inputs(inputs));
+  return add_product("addmm", &mm, x, a, b, beta, alpha);
+}
+
+Tensor baddbmm(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  return add_product("baddbmm", &bmm, x, a, b, beta, alpha);
+}
+
+Tensor addmv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  return add_product("addmv", &mv, x, a, b, beta, alpha);
+}
+
+Tensor kron(const Tensor& a, const Tensor& b) {
+  return detail::as_op("kron", [&] {
+    Shape outer;
+    Shape inner;
+    Shape shape;
+    for (int64_t dim = -std::max(a.dim(), b.dim()); dim < 0; ++dim) {
+      const Dim of_a = -dim <= a.dim() ? a.sym_size(dim) : Dim(1);
+      const Dim of_b = -dim <= b.dim() ? b.sym_size(dim) : Dim(1);
+      for (const Dim size : {of_a, Dim(1)}) outer.push_back(size);
+      for (const Dim size : {Dim(1), of_b}) inner.push_back(size);
+      shape.push_back(of_a * of_b);
+    }
+    return detail::reshaped(a.view(outer) * b.view(inner), shape);
+  });
+}
+
+Tensor linalg_cross(const Tensor& a, const Tensor& b, int64_t dim) {
+  return detail::as_op("linalg_cross", [&] {
+    detail::check_same_dtype("linalg_cross", a, b);
+    if (a.dim() != b.dim() || !detail::same(a.sym_size(dim), 3) ||
+        !detail::same(b.sym_size(dim), 3)) {
+      fail(ErrorKind::kShape, "linalg_cross",
+           "expected one rank and the size 3 in dimension {}, but got {} and {}", dim,
+           a.sym_sizes(), b.sym_sizes());
+    }
     return detail::computing_wide(a, [&](const Tensor& wide) {
-      Tensor product = mm(wide, b.to(wide.dtype()));
-      Tensor addend = x.expand_as(product);
-      if (beta.to<double>() == 0) addend = addend.masked_fill(tensor(true), 0);
-      if (alpha.to<double>() != 1)
-        product = std::move(product) * detail::as_setting("addmm", alpha, x.dtype());
-      return add(std::move(product), addend, detail::as_setting("addmm", beta, x.dtype()));
+      const auto part = [&](int64_t i, int64_t j) {
+        return wide.narrow(dim, i, 1) * b.narrow(dim, j, 1) -
+               wide.narrow(dim, j, 1) * b.narrow(dim, i, 1);
+      };
+      return cat({part(1, 2), part(2, 0), part(0, 1)}, dim);
     });
   });
 }
@@ -107,17 +164,23 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
       fail(ErrorKind::kShape, "linear", "the weight {} expects {} input features, but got {}",
            weight.sym_sizes(), weight.sym_size(1), x.sym_sizes());
     }
+    if (bias.defined() && !detail::same(sizes_of(bias), Shape{weight.sym_size(0)})) {
+      detail::check_same_dtype("linear", x, weight, bias);
+      return detail::computing_wide(x, [&](const Tensor& wide) {
+        Tensor product = linear(wide, weight.to(wide.dtype()));
+        if (!detail::broadcasts_to(sizes_of(bias), sizes_of(product))) {
+          fail(ErrorKind::kShape, "linear",
+               "expected a bias of shape [{}], or one that broadcasts to {}, but got {}",
+               weight.sym_size(0), product.sym_sizes(), bias.sym_sizes());
+        }
+        return std::move(product) + bias;
+      });
+    }
     const MatmulOp op{.transpose_b = true};
     return on_rows(x, [&](const Tensor& rows) {
       return bias.defined() ? call(op, rows, weight, bias) : call(op, rows, weight);
     });
   });
 }
-
-Tensor Tensor::matmul(const Tensor& other) const { return keen::matmul(*this, other); }
-Tensor Tensor::mm(const Tensor& other) const { return keen::mm(*this, other); }
-Tensor Tensor::dot(const Tensor& other) const { return keen::dot(*this, other); }
-Tensor Tensor::outer(const Tensor& other) const { return keen::outer(*this, other); }
-Tensor Tensor::bmm(const Tensor& other) const { return keen::bmm(*this, other); }
 
 }  // namespace keen

@@ -1,8 +1,9 @@
 #include <keen/ops/rearranging.h>
 
+#include <keen/ops/composing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/elementwise.h>
-#include <keen/ops/primitives/copies.h>
+#include <keen/ops/primitives/padding.h>
 
 #include <algorithm>
 
@@ -12,10 +13,7 @@ namespace {
 using detail::as_new;
 using detail::as_op;
 using detail::fail;
-
-Tensor row_major_copy(const Tensor& x) {
-  return detail::call(detail::CloneOp{x.dtype(), x.device(), /*row_major=*/true}, x);
-}
+using detail::row_major_clone;
 
 /// `count` copies along `dim`, of each index or else of all of them together.
 Tensor repeat_along(const Tensor& x, size_t dim, Dim count, bool of_each) {
@@ -27,36 +25,31 @@ Tensor repeat_along(const Tensor& x, size_t dim, Dim count, bool of_each) {
   spread.insert(inserted, count);
   shape[dim] *= count;
   return as_new(
-      row_major_copy(x.unsqueeze(static_cast<int64_t>(inserted)).expand(spread)).view(shape));
-}
-
-/// What a mode of pad() adds on one side of `dim`.
-Tensor border(const Tensor& x, int64_t dim, int64_t width, bool before, std::string_view mode,
-              Scalar value) {
-  const Dim size = x.sym_size(dim);
-  Shape shape = x.sym_sizes();
-  shape[dim] = width;
-  if (mode == "constant" || width == 0) return full({}, value, x.options()).expand(shape);
-  const int64_t needed = mode == "reflect" ? width + 1 : mode == "circular" ? width : 1;
-  if (detail::known_less(size, needed)) {
-    fail(ErrorKind::kShape, "pad", "a {} border of {} needs {} elements, but dimension {} has {}",
-         mode, width, needed, dim, size);
-  }
-  if (mode == "replicate") return x.narrow(dim, before ? Dim(0) : size - 1, 1).expand(shape);
-  if (mode == "circular") return x.narrow(dim, before ? size - width : Dim(0), width);
-  return x.narrow(dim, before ? Dim(1) : size - 1 - width, width).flip(dim);
+      row_major_clone(x.unsqueeze(static_cast<int64_t>(inserted)).expand(spread)).view(shape));
 }
 
 Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool upper) {
+  constexpr int64_t kFar = int64_t{1} << 61;
   return as_op(op, [&] {
-    if (x.dim() < 2) fail(ErrorKind::kShape, op, "expected matrices, but got {}", x.sym_sizes());
-    const TensorOptions here{.device = x.device()};
-    constexpr int64_t kFar = int64_t{1} << 61;
-    const Tensor edges =
-        arange(x.sym_size(-2), here).unsqueeze(1) + std::clamp(diagonal, -kFar, kFar);
-    const Tensor columns = arange(x.sym_size(-1), here);
-    return x.masked_fill(upper ? columns < edges : columns > edges, 0);
+    return detail::call(detail::TriangleOp{std::clamp(diagonal, -kFar, kFar), upper}, x);
   });
+}
+
+/// Views the last three dimensions as five, reorders those, and gives the copy three again.
+Tensor move_pixels(const Tensor& x, const Shape& five, const Ints& order, const Shape& three) {
+  Shape result = detail::sizes_of(x).first(x.dim() - 3);
+  Shape split{detail::product(result)};
+  Ints dims{0};
+  for (const Dim size : five) split.push_back(size);
+  for (const int64_t dim : order) dims.push_back(dim + 1);
+  for (const Dim size : three) result.push_back(size);
+  return as_new(row_major_clone(detail::reshaped(x, split).permute(dims)).view(result));
+}
+
+void check_pixels(const char* op, const Tensor& x, int64_t factor) {
+  if (x.dim() < 3)
+    fail(ErrorKind::kShape, op, "expected [..., channels, h, w], but got {}", x.sym_sizes());
+  if (factor < 1) fail(ErrorKind::kValue, op, "expected a positive factor, but got {}", factor);
 }
 
 }  // namespace
@@ -70,7 +63,7 @@ Tensor tile(const Tensor& x, const Shape& counts) {
     for (size_t i = counts.size(); i-- > 0;) {
       if (!detail::same(counts[i], 1)) result = repeat_along(result, lead + i, counts[i], false);
     }
-    return result.is_alias_of(x) ? row_major_copy(result) : result;
+    return result.is_alias_of(x) ? row_major_clone(result) : result;
   });
 }
 
@@ -114,7 +107,8 @@ Tensor roll(const Tensor& x, const Ints& shifts, const Ints& dims) {
 
 Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode, Scalar value) {
   return as_op("pad", [&] {
-    if (mode != "constant" && mode != "reflect" && mode != "replicate" && mode != "circular") {
+    const auto* name = std::ranges::find(detail::kBorderNames, mode);
+    if (name == detail::kBorderNames.end()) {
       fail(ErrorKind::kValue, "pad",
            R"(expected the mode constant, reflect, replicate or circular, but got "{}")", mode);
     }
@@ -125,36 +119,107 @@ Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode, Scalar va
            "expected two widths for each of the last dimensions of {}, but got {}", x.sym_sizes(),
            widths);
     }
-    Tensor result = widths.empty() ? x.clone() : x;
-    for (int64_t i = 0; i < std::ssize(widths); i += 2) {
-      const int64_t dim = x.dim() - 1 - i / 2;
-      const Dim front = std::min<int64_t>(widths[i], 0);
-      const Dim back = std::min<int64_t>(widths[i + 1], 0);
-      const Tensor kept = result.narrow(dim, -front, result.sym_size(dim) + front + back);
-      // A circle closes on what is left, and the other modes look at the whole.
-      const Tensor& source = mode == "circular" ? kept : result;
-      result = cat({border(source, dim, std::max<int64_t>(widths[i], 0), true, mode, value), kept,
-                    border(source, dim, std::max<int64_t>(widths[i + 1], 0), false, mode, value)},
-                   dim);
+    detail::PadOp op{Ints::filled(x.dim(), 0), Ints::filled(x.dim(), 0),
+                     name - detail::kBorderNames.begin(), value};
+    for (size_t i = 0; i < widths.size(); ++i)
+      (i % 2 == 0 ? op.before : op.after)[x.dim() - 1 - i / 2] = widths[i];
+    if (mode != "circular" || std::ranges::all_of(widths, [](int64_t width) { return width >= 0; }))
+      return detail::call(op, x);
+    // A circle closes on what is left after cropping, and the other modes look at the whole.
+    detail::PadOp crop{op.before, op.after, static_cast<int64_t>(detail::Border::kConstant), 0};
+    for (int64_t dim = 0; dim < x.dim(); ++dim) {
+      op.before[dim] -= crop.before[dim] = std::min<int64_t>(op.before[dim], 0);
+      op.after[dim] -= crop.after[dim] = std::min<int64_t>(op.after[dim], 0);
     }
-    return result;
+    return detail::call(op, detail::call(crop, x));
   });
 }
 
 Tensor tril(const Tensor& x, int64_t diagonal) { return triangle("tril", x, diagonal, false); }
 Tensor triu(const Tensor& x, int64_t diagonal) { return triangle("triu", x, diagonal, true); }
 
-Tensor Tensor::tile(const Shape& counts) const { return keen::tile(*this, counts); }
-Tensor Tensor::flip(const Ints& dims) const { return keen::flip(*this, dims); }
-Tensor Tensor::tril(int64_t diagonal) const { return keen::tril(*this, diagonal); }
-Tensor Tensor::triu(int64_t diagonal) const { return keen::triu(*this, diagonal); }
-
-Tensor Tensor::roll(const Ints& shifts, const Ints& dims) const {
-  return keen::roll(*this, shifts, dims);
+Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<int64_t> dim) {
+  constexpr const char* kOp = "repeat_interleave";
+  return as_op(kOp, [&] {
+    const Tensor source = dim ? x : x.flatten();
+    const Dim size = source.sym_size(dim.value_or(0));
+    Tensor counts = detail::as_indices(kOp, repeats);
+    if (counts.dim() > 1 || (counts.numel() != 1 && counts.numel() != size)) {
+      fail(ErrorKind::kShape, kOp, "expected one count or {}, but got the shape {}", size,
+           counts.sym_sizes());
+    }
+    counts = counts.expand({size});
+    if (size > 0 && counts.min().item<int64_t>() < 0)
+      fail(ErrorKind::kValue, kOp, "the count {} is negative", counts.min().item());
+    if (counts.sum(kFloat64).item<double>() > 0x1p61)
+      fail(ErrorKind::kValue, kOp, "the counts add up to more than a tensor can hold");
+    // The index moves on at the end of each run.
+    const auto total = counts.sum().item<int64_t>();
+    const Tensor steps = counts.new_zeros({total + 1})
+                             .scatter_add_(0, counts.cumsum(0), counts.new_ones({}).expand({size}));
+    return source.index_select(dim.value_or(0), steps.narrow(0, 0, total).cumsum(0));
+  });
 }
 
-Tensor Tensor::repeat_interleave(Dim repeats, std::optional<int64_t> dim) const {
-  return keen::repeat_interleave(*this, repeats, dim);
+Tensor rot90(const Tensor& x, int64_t k, const Ints& dims) {
+  return as_op("rot90", [&] {
+    if (dims.size() != 2 || x.dim() < 2)
+      fail(ErrorKind::kShape, "rot90", "expected two dimensions of {}, but got {}", x.sym_sizes(),
+           dims);
+    detail::dimension_mask("rot90", dims, x.dim());
+    const int64_t quarters = k & 3;
+    if (quarters % 2 == 0) return quarters == 0 ? x.clone() : x.flip(dims);
+    return as_new(x.flip(dims[quarters == 1 ? 1 : 0]).transpose(dims[0], dims[1]));
+  });
+}
+
+Tensor diag_embed(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
+  return as_op("diag_embed", [&] {
+    const Dim side = x.sym_size(-1) + detail::larger(offset, -Dim(offset));
+    const uint32_t mask = detail::dimension_mask("diag_embed", {dim1, dim2}, x.dim() + 1);
+    Shape shape;
+    for (int64_t i = 0, next = 0; i <= x.dim(); ++i)
+      shape.push_back((mask >> i & 1) != 0 ? side : x.sym_size(next++));
+    Tensor result = x.new_zeros(shape);
+    result.diagonal(offset, dim1, dim2).copy_(x);
+    return result;
+  });
+}
+
+Tensor diag(const Tensor& x, int64_t diagonal) {
+  if (x.dim() != 1 && x.dim() != 2)
+    fail(ErrorKind::kShape, "diag", "expected a vector or a matrix, but got {}", x.sym_sizes());
+  return as_op("diag", [&] {
+    return x.dim() == 1 ? diag_embed(x, diagonal) : x.diagonal(diagonal).clone();
+  });
+}
+
+Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
+  return as_op("pixel_shuffle", [&] {
+    check_pixels("pixel_shuffle", x, factor);
+    const Dim block = Dim(factor) * factor;
+    const Dim c = x.sym_size(-3) / block;
+    const Dim h = x.sym_size(-2);
+    const Dim w = x.sym_size(-1);
+    if (c * block != x.sym_size(-3))
+      fail(ErrorKind::kShape, "pixel_shuffle", "the channels of {} are no multiple of {}",
+           x.sym_sizes(), block);
+    return move_pixels(x, {c, factor, factor, h, w}, {0, 3, 1, 4, 2}, {c, h * factor, w * factor});
+  });
+}
+
+Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
+  return as_op("pixel_unshuffle", [&] {
+    check_pixels("pixel_unshuffle", x, factor);
+    const Dim c = x.sym_size(-3);
+    const Dim h = x.sym_size(-2) / factor;
+    const Dim w = x.sym_size(-1) / factor;
+    if (h * factor != x.sym_size(-2) || w * factor != x.sym_size(-1)) {
+      fail(ErrorKind::kShape, "pixel_unshuffle",
+           "the height and width of {} are no multiples of {}", x.sym_sizes(), factor);
+    }
+    return move_pixels(x, {c, h, factor, w, factor}, {0, 2, 4, 1, 3}, {c * factor * factor, h, w});
+  });
 }
 
 }  // namespace keen

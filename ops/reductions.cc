@@ -1,12 +1,11 @@
 #include <keen/ops/reductions.h>
 
 #include <keen/dispatch/call.h>
-#include <keen/dispatch/modes.h>
+#include <keen/ops/composing.h>
 #include <keen/ops/primitives/reductions.h>
-#include <keen/ops/primitives/views.h>
+#include <keen/ops/primitives/scans.h>
 
 #include <cmath>
-#include <limits>
 
 namespace keen {
 namespace {
@@ -20,10 +19,7 @@ Ints dims_from(std::optional<int64_t> dim) { return dim ? Ints(*dim) : Ints(); }
 template <class Find>
 ValuesAndIndices pick(const char* op, const Tensor& x, int64_t dim, bool keepdim) {
   return as_op(op, [&]() -> ValuesAndIndices {
-    const Tensor indices = call(Find{{dim, true}}, x);
-    const Tensor values = x.gather(dim, indices);
-    if (keepdim) return {values, indices};
-    return {detail::as_new(values.squeeze(dim)), detail::as_new(indices.squeeze(dim))};
+    return detail::picked(x, dim, call(Find{{dim, true}}, x), keepdim);
   });
 }
 
@@ -32,6 +28,16 @@ template <class Function>
 Tensor away_from_zero(const Tensor& x, double at_zero, const Function& function) {
   const Tensor is_zero = x == 0;
   return where(is_zero, at_zero, function(where(is_zero, 1, x)));
+}
+
+/// The mean of nothing is NaN, but its derivatives are not.
+Tensor average(Tensor sum, Dim count, Scalar divisor) {
+  return detail::same(count, 0) ? std::move(sum) + NAN : std::move(sum) / divisor;
+}
+
+Scalar degrees_of_freedom(Dim count, Scalar correction) {
+  if (!correction.is_floating_point()) return detail::larger(count - correction.to<Dim>(), 0);
+  return std::max(static_cast<double>(count.value()) - correction.to<double>(), 0.0);
 }
 
 Tensor root(const Tensor& x, double p) {
@@ -70,24 +76,73 @@ Tensor Tensor::mean(std::optional<Dtype> dtype) const { return mean(Ints{}, fals
 Tensor Tensor::mean(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
   detail::check_floating("mean", dtype.value_or(this->dtype()));
   const Dim count = detail::Reduce{dims, keepdim}.count("mean", header().sizes());
-  return detail::computing_wide(to(dtype.value_or(this->dtype())),
-                                [&](const Tensor& x) { return x.sum(dims, keepdim) / count; });
+  return detail::computing_wide(to(dtype.value_or(this->dtype())), [&](const Tensor& x) {
+    return average(x.sum(dims, keepdim), count, count);
+  });
 }
 
-Tensor Tensor::var(const Ints& dims, bool unbiased, bool keepdim) const {
-  return as_op("var", [&] {
-    const Dim count = detail::Reduce{dims, keepdim}.count("var", header().sizes());
+Tensor Tensor::prod(std::optional<Dtype> dtype) const { return prod(Ints{}, false, dtype); }
+
+Tensor Tensor::prod(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
+  const detail::ProdOp op{{dims, keepdim}};
+  return as_op("prod", [&] { return dtype ? call(op, to(*dtype)).to(*dtype) : call(op, *this); });
+}
+
+// What comes before each element times what comes after it. That divides by nothing, so it holds at
+// zeros, and so do its own derivatives.
+void detail::ProdOp::derive(Backward& b) const {
+  const Tensor x = b.input(0).to(without_narrowing(b.grad().dtype()));
+  const uint32_t reduced = mask(kName, x.dim());
+  Ints from;
+  Ints to;
+  for (int64_t dim = 0; dim < x.dim(); ++dim) {
+    if ((reduced >> dim & 1) == 0) continue;
+    to.push_back(std::ssize(from));
+    from.push_back(dim);
+  }
+  const Tensor moved = x.movedim(from, to);
+  const Tensor lines = reshaped(moved, {count(kName, sizes_of(x)), b.grad().sym_numel()});
+  const Tensor before = shifted(lines, 0, false, 1).cumprod(0);
+  const Tensor after = shifted(lines.flip(0), 0, false, 1).cumprod(0).flip(0);
+  b.set(0, reshaped(before * after, moved.sym_sizes()).movedim(to, from) *
+               line_up(kName, b.grad(), sizes_of(x)));
+}
+
+Tensor Tensor::nansum(const Ints& dims, bool keepdim) const {
+  return as_op("nansum", [&] {
+    return is_floating_point() ? call(detail::NansumOp{{dims, keepdim}}, *this)
+                               : sum(dims, keepdim);
+  });
+}
+
+Tensor Tensor::nanmean(const Ints& dims, bool keepdim) const {
+  return as_op("nanmean", [&] {
+    detail::check_floating("nanmean", dtype());
     return detail::computing_wide(*this, [&](const Tensor& x) {
-      const Tensor squares = keen::square(x - x.mean(dims, true));
-      return squares.sum(dims, keepdim) / detail::larger(count - (unbiased ? 1 : 0), 0);
+      return x.nansum(dims, keepdim) / x.eq(x).sum(dims, keepdim);
     });
   });
 }
 
-Tensor Tensor::std(const Ints& dims, bool unbiased, bool keepdim) const {
+Tensor Tensor::count_nonzero(const Ints& dims) const {
+  return as_op("count_nonzero", [&] { return to(kBool).sum(dims); });
+}
+
+Tensor Tensor::var(const Ints& dims, std::optional<Scalar> correction, bool keepdim) const {
+  return as_op("var", [&] {
+    const Dim count = detail::Reduce{dims, keepdim}.count("var", header().sizes());
+    return detail::computing_wide(*this, [&](const Tensor& x) {
+      const Tensor squares = keen::square(x - x.mean(dims, true));
+      return average(squares.sum(dims, keepdim), count,
+                     degrees_of_freedom(count, correction.value_or(1)));
+    });
+  });
+}
+
+Tensor Tensor::std(const Ints& dims, std::optional<Scalar> correction, bool keepdim) const {
   return as_op("std", [&] {
     return detail::computing_wide(
-        *this, [&](const Tensor& x) { return root(x.var(dims, unbiased, keepdim), 2); });
+        *this, [&](const Tensor& x) { return root(x.var(dims, correction, keepdim), 2); });
   });
 }
 
@@ -128,7 +183,10 @@ Tensor Tensor::any(const Ints& dims, bool keepdim) const {
 }
 
 Tensor Tensor::all(const Ints& dims, bool keepdim) const {
-  return as_op("all", [&] { return logical_not().sum(dims, keepdim) == 0; });
+  return as_op("all", [&] {
+    return to(kBool).sum(dims, keepdim) ==
+           detail::Reduce{dims, keepdim}.count("all", header().sizes());
+  });
 }
 
 Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
@@ -136,7 +194,7 @@ Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
     return detail::computing_wide(is_floating_point() ? *this : to(kFloat32), [&](const Tensor& x) {
       const bool is_empty = detail::same(x.sym_numel(), 0);
       const Tensor most = is_empty ? x.detach().sum(dims, true) : x.detach().amax(dims, true);
-      const Tensor shift = where(most.isinf(), 0, most);
+      const Tensor shift = keen::where(most.isinf(), 0, most);
       const Tensor total = keen::exp(x - shift).sum(dims, keepdim);
       return away_from_zero(total, -HUGE_VAL, [](Tensor y) { return std::move(y).log(); }) +
              shift.view(total.sym_sizes());
@@ -144,36 +202,33 @@ Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
   });
 }
 
-Tensor Tensor::norm(double p, const Ints& dims, bool keepdim) const {
+Tensor Tensor::norm(std::optional<double> p, const Ints& dims, bool keepdim) const {
   return as_op("norm", [&] {
     detail::check_floating("norm", dtype());
-    return detail::computing_wide(*this, [&](const Tensor& x) {
-      if (p == 2) return root(x.square().sum(dims, keepdim), 2);
-      if (p == 0) return (x.abs().sign() + x.isnan()).sum(dims, keepdim);
-      if (p == 1) return x.abs().sum(dims, keepdim);
-      if (std::isinf(p)) return p > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
-      return root(root(x.abs(), 1 / p).sum(dims, keepdim), p);
+    return detail::computing_wide(*this, [&, power = p.value_or(2)](const Tensor& x) {
+      if (power == 2) return root(x.square().sum(dims, keepdim), 2);
+      if (power == 0) return (x.abs().sign() + x.isnan()).sum(dims, keepdim);
+      if (power == 1) return x.abs().sum(dims, keepdim);
+      if (std::isinf(power))
+        return power > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
+      return root(root(x.abs(), 1 / power).sum(dims, keepdim), power);
     });
   });
 }
 
 bool Tensor::equal(const Tensor& other) const {
-  return as_op("equal",
-               [&] { return sym_sizes() == other.sym_sizes() && eq(other).all().item<bool>(); });
+  return as_op("equal", [&] {
+    if (sym_sizes() != other.sym_sizes()) return false;
+    // Large tensors that differ mostly do so early.
+    const int64_t head = dim() > 0 && numel() >= (1 << 16) ? size(0) / 64 : 0;
+    return (head == 0 || narrow(0, 0, head).equal(other.narrow(0, 0, head))) &&
+           eq(other).all().item<bool>();
+  });
 }
 
 bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
-  return as_op("allclose", [&] {
-    const NoGradGuard no_grad;
-    const Dtype dtype =
-        is_floating_point() ? promote_types(this->dtype(), other.dtype()) : kFloat64;
-    const Tensor b = other.to(dtype);
-    const Tensor distance = keen::abs(to(dtype) - b);
-    const Tensor finite = distance < std::numeric_limits<double>::infinity();
-    Tensor close = eq(other).logical_or(finite.logical_and(distance <= atol + rtol * b.abs()));
-    if (equal_nan) close = close.logical_or(isnan().logical_and(other.isnan()));
-    return close.all().item<bool>();
-  });
+  return as_op("allclose",
+               [&] { return isclose(other, rtol, atol, equal_nan).all().item<bool>(); });
 }
 
 }  // namespace keen

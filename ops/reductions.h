@@ -8,6 +8,21 @@
 
 namespace keen {
 
+struct VarAndMean {
+  Tensor var;
+  Tensor mean;
+};
+
+struct StdAndMean {
+  Tensor std;
+  Tensor mean;
+};
+
+struct MinAndMax {
+  Tensor min;
+  Tensor max;
+};
+
 /// Adds pairwise, so that the error grows slowly. Integers and bools give int64. With `dtype`, x is
 /// converted first.
 inline Tensor sum(const Tensor& x, std::optional<Dtype> dtype = {}) { return x.sum(dtype); }
@@ -21,22 +36,73 @@ inline Tensor mean(const Tensor& x, const Ints& dims, bool keepdim = false,
                    std::optional<Dtype> dtype = {}) {
   return x.mean(dims, keepdim, dtype);
 }
-/// The variance, divided by n - 1 if `unbiased` and else by n.
+/// Integers and bools give int64. With `dtype`, x is converted first.
+inline Tensor prod(const Tensor& x, std::optional<Dtype> dtype = {}) { return x.prod(dtype); }
+inline Tensor prod(const Tensor& x, const Ints& dims, bool keepdim = false,
+                   std::optional<Dtype> dtype = {}) {
+  return x.prod(dims, keepdim, dtype);
+}
+/// sum() of what is not NaN.
+inline Tensor nansum(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
+  return x.nansum(dims, keepdim);
+}
+/// mean() of what is not NaN.
+inline Tensor nanmean(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
+  return x.nanmean(dims, keepdim);
+}
+/// How many elements are not zero.
+inline Tensor count_nonzero(const Tensor& x, const Ints& dims = {}) {
+  return x.count_nonzero(dims);
+}
+/// The variance, divided by n - `correction`. That is 1 by default; `unbiased` makes it 1 or 0.
 inline Tensor var(const Tensor& x) { return x.var(); }
 template <std::same_as<bool> Bool>
 Tensor var(const Tensor& x, Bool unbiased) {
   return x.var(unbiased);
 }
-inline Tensor var(const Tensor& x, const Ints& dims, bool unbiased = true, bool keepdim = false) {
-  return x.var(dims, unbiased, keepdim);
+inline Tensor var(const Tensor& x, const Ints& dims, std::optional<Scalar> correction = {},
+                  bool keepdim = false) {
+  return x.var(dims, correction, keepdim);
+}
+/// The root of var(). Call it as `keen::std(x)` or `x.std()`, since a namespace has the same name.
+inline Tensor std(const Tensor& x) { return x.std(); }
+template <std::same_as<bool> Bool>
+Tensor std(const Tensor& x, Bool unbiased) {
+  return x.std(unbiased);
+}
+inline Tensor std(const Tensor& x, const Ints& dims, std::optional<Scalar> correction = {},
+                  bool keepdim = false) {
+  return x.std(dims, correction, keepdim);
+}
+/// var() and mean().
+inline VarAndMean var_mean(const Tensor& x, const Ints& dims = {},
+                           std::optional<Scalar> correction = {}, bool keepdim = false) {
+  return {x.var(dims, correction, keepdim), x.mean(dims, keepdim)};
+}
+/// std() and mean().
+inline StdAndMean std_mean(const Tensor& x, const Ints& dims = {},
+                           std::optional<Scalar> correction = {}, bool keepdim = false) {
+  return {x.std(dims, correction, keepdim), x.mean(dims, keepdim)};
+}
+/// LibTorch's `unbiased` as the second argument would be read as a dimension: write `(x, {},
+/// false)`.
+template <std::same_as<bool> Bool>
+VarAndMean var_mean(const Tensor&, Bool) = delete;
+template <std::same_as<bool> Bool>
+StdAndMean std_mean(const Tensor&, Bool) = delete;
+/// amin() and amax().
+inline MinAndMax aminmax(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
+  return {x.amin(dims, keepdim), x.amax(dims, keepdim)};
 }
 /// The largest value, or NaN if there is one. Equal values share the gradient.
 inline Tensor amax(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
   return x.amax(dims, keepdim);
 }
+/// The smallest value, likewise.
 inline Tensor amin(const Tensor& x, const Ints& dims = {}, bool keepdim = false) {
   return x.amin(dims, keepdim);
 }
+/// amax() and amin() of all elements.
 inline Tensor max(const Tensor& x) { return x.max(); }
 inline Tensor min(const Tensor& x) { return x.min(); }
 /// maximum() and minimum().
@@ -68,9 +134,15 @@ inline Tensor all(const Tensor& x, const Ints& dims = {}, bool keepdim = false) 
 inline Tensor logsumexp(const Tensor& x, const Ints& dims, bool keepdim = false) {
   return x.logsumexp(dims, keepdim);
 }
-/// The vector norm: p may be any number, an infinity included. At 0 its gradient is 0.
-inline Tensor norm(const Tensor& x, double p = 2, const Ints& dims = {}, bool keepdim = false) {
+/// The vector norm: p is 2, or any number, an infinity included. At 0 its gradient is 0.
+inline Tensor norm(const Tensor& x, std::optional<double> p = {}, const Ints& dims = {},
+                   bool keepdim = false) {
   return x.norm(p, dims, keepdim);
+}
+/// norm().
+inline Tensor linalg_vector_norm(const Tensor& x, std::optional<double> ord = {},
+                                 const Ints& dims = {}, bool keepdim = false) {
+  return x.norm(ord, dims, keepdim);
 }
 /// Whether the shapes and all the elements are equal.
 inline bool equal(const Tensor& a, const Tensor& b) { return a.equal(b); }

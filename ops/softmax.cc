@@ -17,10 +17,20 @@ Tensor along(const Tensor& x, int64_t dim) {
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int64_t dim) { return along<detail::SoftmaxOp>(x, dim); }
-Tensor log_softmax(const Tensor& x, int64_t dim) { return along<detail::LogSoftmaxOp>(x, dim); }
+Tensor softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype) {
+  return along<detail::SoftmaxOp>(dtype ? x.to(*dtype) : x, dim);
+}
 
-Tensor Tensor::softmax(int64_t dim) const { return keen::softmax(*this, dim); }
-Tensor Tensor::log_softmax(int64_t dim) const { return keen::log_softmax(*this, dim); }
+Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype) {
+  return along<detail::LogSoftmaxOp>(dtype ? x.to(*dtype) : x, dim);
+}
+
+Tensor Tensor::softmax(int64_t dim, std::optional<Dtype> dtype) const {
+  return keen::softmax(*this, dim, dtype);
+}
+
+Tensor Tensor::log_softmax(int64_t dim, std::optional<Dtype> dtype) const {
+  return keen::log_softmax(*this, dim, dtype);
+}
 
 }  // namespace keen

@@ -4,9 +4,11 @@
 
 namespace keen {
 
-/// exp(x) over its sum along `dim`, without overflow.
-Tensor softmax(const Tensor& x, int64_t dim);
+/// exp(x) over its sum along `dim`, without overflow. With `dtype`, x is converted first.
+Tensor softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype = {});
 /// The logarithm of that, without underflow.
-Tensor log_softmax(const Tensor& x, int64_t dim);
+Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype = {});
+/// softmax() of -x.
+inline Tensor softmin(const Tensor& x, int64_t dim) { return softmax(x.neg(), dim); }
 
 }  // namespace keen

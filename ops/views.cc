@@ -1,7 +1,8 @@
 #include <keen/ops/views.h>
 
 #include <keen/core/storage.h>
-#include <keen/ops/primitives/copies.h>
+#include <keen/ops/composing.h>
+#include <keen/ops/elementwise.h>
 
 namespace keen {
 namespace {
@@ -45,7 +46,7 @@ bool can_view(const Tensor& x, const Shape& shape) {
 /// A row-major copy. If Keen chose the layout of x, LibTorch might have made a view here, so a
 /// write to either must not pass unnoticed.
 Tensor row_major_copy(const Tensor& x) {
-  Tensor copy = call(detail::CloneOp{x.dtype(), x.device(), /*row_major=*/true}, x);
+  Tensor copy = detail::row_major_clone(x);
   if (is_relaid(x)) {
     detail::link_storages(*detail::header_of(x).storage, *detail::header_of(copy).storage);
   }
@@ -105,10 +106,12 @@ Tensor Tensor::squeeze() const {
   return view(shape);
 }
 
-Tensor Tensor::squeeze(int64_t dim) const {
-  const size_t index = detail::wrap_dim("squeeze", dim, this->dim());
+Tensor Tensor::squeeze(const Ints& dims) const {
+  const uint32_t mask = detail::dimension_mask("squeeze", dims, dim());
   Shape shape = sym_sizes();
-  if (!shape.empty() && shape[index] == 1) shape.erase(index);
+  for (size_t i = shape.size(); i-- > 0;) {
+    if ((mask >> i & 1) != 0 && shape[i] == 1) shape.erase(i);
+  }
   return view(shape);
 }
 
@@ -179,15 +182,98 @@ Tensor Tensor::select(int64_t dim, Dim index) const {
   return call(detail::SelectOp{dimension_of("select", *this, dim), index}, *this);
 }
 
-Tensor Tensor::movedim(int64_t source, int64_t destination) const {
-  const size_t from = detail::wrap_dim("movedim", source, dim());
-  const size_t to = detail::wrap_dim("movedim", destination, dim());
-  Ints order;
-  for (size_t i = 0; i < header().rank; ++i) {
-    if (i != from) order.push_back(static_cast<int64_t>(i));
+Tensor Tensor::operator[](const Tensor& index) const {
+  return detail::as_op("operator[]", [&] {
+    if (index.dim() != 0 || index.is_floating_point() || index.dtype() == kBool) {
+      fail(ErrorKind::kIndex, "operator[]",
+           "expected a 0-d integer tensor, but got {} {}; use index() or index_put_()",
+           index.dtype(), index.sym_sizes());
+    }
+    return select(0, index.item<int64_t>());
+  });
+}
+
+Tensor Tensor::movedim(const Ints& source, const Ints& destination) const {
+  if (source.size() != destination.size()) {
+    fail(ErrorKind::kValue, "movedim", "expected a destination for each of {}, but got {}", source,
+         destination);
   }
-  if (dim() > 0) order.insert(to, static_cast<int64_t>(from));
+  const uint32_t moved = detail::dimension_mask("movedim", source, dim());
+  detail::dimension_mask("movedim", destination, dim());
+  Ints order = Ints::filled(dim(), -1);
+  for (size_t i = 0; i < source.size() && dim() > 0; ++i) {
+    order[dimension_of("movedim", *this, destination[i])] =
+        dimension_of("movedim", *this, source[i]);
+  }
+  int64_t next = 0;
+  for (int64_t& from : order) {
+    if (from >= 0) continue;
+    while ((moved >> next & 1) != 0) ++next;
+    from = next++;
+  }
   return permute(order);
+}
+
+Tensor Tensor::mT() const {
+  if (dim() == 1) fail(ErrorKind::kShape, "mT", "expected matrices, but got {}", sym_sizes());
+  return transpose(dim() == 0 ? 0 : -2, -1);
+}
+
+Tensor detail::view_bytes(const Tensor& x, Dtype dtype) {
+  return dtype == x.dtype() ? x.view_as(x)
+                            : call(ViewDtypeOp{dtype}, is_relaid(x) ? x.contiguous() : x);
+}
+
+Tensor Tensor::unfold(int64_t dim, int64_t size, int64_t step) const {
+  const detail::UnfoldOp op{static_cast<int64_t>(detail::wrap_dim("unfold", dim, this->dim())),
+                            size, step};
+  return this->dim() == 0 ? call(op, view({1})).select(0, 0) : call(op, *this);
+}
+
+Tensor detail::add_windows(const Tensor& windows, int64_t dim, Dim length, int64_t step,
+                           int64_t spacing) {
+  const Tensor places = arange(windows.sym_size(dim), windows.device()).unsqueeze(1) * step +
+                        arange(windows.sym_size(-1), windows.device()) * spacing;
+  Shape shape = windows.sym_sizes();
+  shape.pop_back();
+  shape[dim] = places.sym_numel();
+  const Tensor values = reshaped(windows.movedim(-1, dim + 1), shape);
+  shape[dim] = length;
+  return windows.new_zeros(shape).index_add_(dim, places.flatten(), values);
+}
+
+Tensor detail::reshaped(const Tensor& x, const Shape& shape) {
+  if (same(sizes_of(x), shape)) return x;
+  return as_new(call(ViewOp{shape}, can_view(x, shape) ? x : row_major_clone(x)));
+}
+
+std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
+  return detail::as_op("broadcast_tensors", [&] {
+    Shape shape;
+    for (const Tensor& x : tensors)
+      shape = detail::broadcast_shapes("broadcast_tensors", shape, detail::sizes_of(x));
+    std::vector<Tensor> views = tensors;
+    for (Tensor& x : views) x = x.expand(shape);
+    return views;
+  });
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, std::string_view indexing) {
+  constexpr const char* kOp = "meshgrid";
+  return detail::as_op(kOp, [&] {
+    if (tensors.empty()) fail(ErrorKind::kValue, kOp, "expected at least one tensor");
+    if (indexing != "ij" && indexing != "xy")
+      fail(ErrorKind::kValue, kOp, R"(expected the indexing "ij" or "xy", but got "{}")", indexing);
+    std::vector<Tensor> axes = tensors;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (axes[i].dim() > 1) detail::check_rank(kOp, "tensor", axes[i], 1);
+      detail::check_same_dtype(kOp, tensors[0], axes[i]);
+      Shape along = Shape::filled(axes.size(), 1);
+      along[indexing == "xy" && i < 2 && axes.size() > 1 ? 1 - i : i] = axes[i].sym_numel();
+      axes[i] = axes[i].view(along);
+    }
+    return broadcast_tensors(axes);
+  });
 }
 
 Tensor Tensor::unflatten(int64_t dim, const Shape& sizes) const {

@@ -6,13 +6,25 @@ target_link_libraries(keen_testing INTERFACE keen::keen GTest::gmock GTest::gtes
 # The work is the library's, and the tests compile in half the time unoptimised.
 target_compile_options(keen_testing INTERFACE -O0)
 
-# One program for each folder, from all the C++ files in it.
+file(GLOB sample_sources CONFIGURE_DEPENDS ops/samples*.cc)
+list(FILTER sample_sources EXCLUDE REGEX "_test\\.cc$")
+add_library(keen_samples OBJECT ${sample_sources})
+target_include_directories(keen_samples PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(keen_samples PUBLIC keen::keen)
+target_compile_options(keen_samples PRIVATE -O0)
+
+# Keen's side of ./run conformance.
+add_executable(conformance_worker conformance/worker.cc)
+target_link_libraries(conformance_worker PRIVATE keen_samples)
+
+# One program for each folder, from all the tests in it.
 foreach(layer IN LISTS keen_layers)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cc)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE keen_testing)
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
 endforeach()
+target_link_libraries(ops_test PRIVATE keen_samples)
 target_link_libraries(io_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(device_test PRIVATE absl::function_ref)
 
@@ -37,6 +49,8 @@ set_tests_properties(nvrtc PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]"
 
 set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
 add_outside_test(tutorial bash ${tools}/tutorial_test.sh $<TARGET_FILE:fashion_mnist>)
+add_outside_test(tour bash ${tools}/tour_test.sh $<TARGET_FILE_DIR:physics_informed>)
+add_outside_test(conformance bash ${tools}/conformance_test.sh $<TARGET_FILE:conformance_worker>)
 if(NOT KEEN_SANITIZE)
   # It replaces malloc, as the sanitisers do.
   add_executable(steady_step_test nn/steady/steady_step_test.cc)

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 // clang-format off
@@ -46,6 +47,22 @@ int64_t convert_in_hardware([[maybe_unused]] To* out, [[maybe_unused]] const Fro
   return i;
 }
 
+/// Converts to integers for as long as whole blocks fit in 32 bits, for which every processor has
+/// vector instructions, and returns how many elements that was.
+template <class To, class From>
+int64_t truncate_small_numbers(To* out, const From* in, int64_t count) {
+  constexpr int64_t kBlock = 128;
+  int64_t done = 0;
+  for (; done + kBlock <= count; done += kBlock) {
+    int fits = 1;
+    for (int64_t i = done; i < done + kBlock; ++i) fits &= std::abs(in[i]) < From(0x1p31);
+    if (fits == 0) break;
+    for (int64_t i = done; i < done + kBlock; ++i)
+      out[i] = static_cast<To>(static_cast<int32_t>(in[i]));
+  }
+  return done;
+}
+
 /// The compiler vectorises the dense case.
 template <class To, class From>
 [[gnu::flatten]] void convert(void* to, int64_t to_step, const void* from, int64_t from_step,
@@ -53,8 +70,12 @@ template <class To, class From>
   auto* out = static_cast<To*>(to);
   const auto* in = static_cast<const From*>(from);
   if (to_step == 1 && from_step == 1) {
-    for (int64_t i = convert_in_hardware(out, in, count); i < count; ++i)
-      out[i] = convert_value<To>(in[i]);
+    int64_t i = convert_in_hardware(out, in, count);
+    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                  !std::is_same_v<To, bool>) {
+      i = truncate_small_numbers(out, in, count);
+    }
+    for (; i < count; ++i) out[i] = convert_value<To>(in[i]);
   } else {
     for (int64_t i = 0; i < count; ++i) out[i * to_step] = convert_value<To>(in[i * from_step]);
   }

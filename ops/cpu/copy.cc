@@ -61,6 +61,28 @@ void flip_kernel(const Launch& launch) {
   copy_elements(launch.results[0], new_alias(x, x.sizes(), strides, last));
 }
 
+void triangle_kernel(const Launch& launch) {
+  const auto& op = attributes_of<TriangleOp>(launch);
+  const Tensor& result = launch.results[0];
+  if (result.numel() == 0) return;
+  const Arranged x(launch.inputs[0]);
+  const int64_t rows = result.size(-2);
+  const int64_t columns = result.size(-1);
+  const int64_t bytes = result.element_size();
+  parallel_for(result.numel() / columns, grain_for(columns), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t edge =
+          std::clamp<int64_t>(row % rows + op.diagonal + (op.upper ? 0 : 1), 0, columns);
+      const int64_t left = row * columns * bytes;
+      const int64_t right = left + edge * bytes;
+      char* out = elements<char>(result);
+      std::memset(out + (op.upper ? left : right), 0, (op.upper ? edge : columns - edge) * bytes);
+      const int64_t kept = op.upper ? right : left;
+      std::memcpy(out + kept, x.data<char>() + kept, (op.upper ? columns - edge : edge) * bytes);
+    }
+  });
+}
+
 void cat_kernel(const Launch& launch) {
   const int64_t dim = attributes_of<CatOp>(launch).dim;
   const Tensor& result = launch.results[0];
@@ -76,19 +98,20 @@ void cat_kernel(const Launch& launch) {
 
 [[maybe_unused]] const bool kKernels =
     register_cpu_kernel<CloneOp>(&copy_kernel) && register_cpu_kernel<CopyOp>(&copy_kernel) &&
-    register_cpu_kernel<FlipOp>(&flip_kernel) && register_cpu_kernel<CatOp>(&cat_kernel);
+    register_cpu_kernel<FlipOp>(&flip_kernel) && register_cpu_kernel<CatOp>(&cat_kernel) &&
+    register_cpu_kernel<TriangleOp>(&triangle_kernel);
 
 }  // namespace
 
 void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& source) {
   const std::array strides{destination.strides,
                            broadcast_strides(sizes_of(source), strides_of(source), sizes)};
-  const Walk walk(sizes, strides);
+  Walk walk(sizes, strides);
   if (walk.count() == 0) return;
   const Walk::PerArray& steps = walk.strides(0);
-  if (destination.dtype == source.dtype() && steps[0] == 1 && steps[1] > 1) {
+  if (destination.dtype == source.dtype() && steps[0] == 1 && steps[1] > 1 && walk.size(0) >= 4) {
     for (size_t across = 1; across < walk.rank(); ++across) {
-      if (walk.strides(across)[1] != 1) continue;
+      if (walk.strides(across)[1] != 1 || walk.size(0) * walk.size(across) < 64) continue;
       return with_bits(source.dtype(), [&]<class T>(T) {
         copy_transposed(walk, across, static_cast<T*>(destination.data), elements<T>(source));
       });
@@ -103,9 +126,9 @@ void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& sour
     from = value;
     run = converter(destination.dtype, destination.dtype);
   }
-  const size_t to_size = element_size(destination.dtype);
-  const size_t from_size = element_size(source.dtype());
-  walk.for_each_run_in_parallel([&](const Walk::PerArray& offsets, int64_t count) {
+  const auto to_size = static_cast<int64_t>(element_size(destination.dtype));
+  const int64_t from_size = source.element_size();
+  walk.for_each_long_run([&](const Walk::PerArray& offsets, int64_t count) {
     run(to + offsets[0] * to_size, steps[0], from + offsets[1] * from_size, steps[1], count);
   });
 }
@@ -120,6 +143,12 @@ void fill_zeros(const Tensor& dense) {
   char* data = elements<char>(dense);
   parallel_for(dense.numel() * dense.element_size(), 16 * kGrain,
                [&](int64_t begin, int64_t end) { std::memset(data + begin, 0, end - begin); });
+}
+
+void fill_elements(const Tensor& destination, double value) {
+  const Tensor number = allocate_tensor({}, kFloat64);
+  *elements<double>(number) = value;
+  copy_elements(destination, number);
 }
 
 Arranged::Arranged(const Tensor& tensor) : original_(tensor) {
@@ -138,6 +167,15 @@ Arranged::Arranged(const Tensor& tensor, const Ints& order) : original_(tensor) 
   if (fits) return;
   copy_ = allocate_tensor(sizes, strides, tensor.dtype(), kCPU);
   copy_elements(copy_, tensor);
+}
+
+Arranged Arranged::computed(const Tensor& tensor) {
+  Arranged result(tensor);
+  const Dtype compute = info(tensor.dtype()).compute;
+  if (compute == tensor.dtype()) return result;
+  result.copy_ = allocate_tensor(sizes_of(tensor), compute);
+  copy_elements(result.copy_, tensor);
+  return result;
 }
 
 void Arranged::write_back() const {

@@ -19,6 +19,7 @@ void copy_elements(DimSpan sizes, const Strided& destination, const Tensor& sour
 void copy_elements(const Tensor& destination, const Tensor& source);
 
 void fill_zeros(const Tensor& dense);
+void fill_elements(const Tensor& destination, double value);
 
 /// A tensor whose memory has no gaps and nests the dimensions in a given order, outermost first:
 /// the one given if it is such, and else a copy.
@@ -27,6 +28,9 @@ class Arranged {
   /// Row-major.
   explicit Arranged(const Tensor& tensor);
   Arranged(const Tensor& tensor, const Ints& order);
+
+  /// Row-major, and in the dtype that it is computed in.
+  static Arranged computed(const Tensor& tensor);
 
   template <class T>
   T* data() const {

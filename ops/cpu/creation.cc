@@ -27,8 +27,13 @@ void count_up(const ArangeOp& op, const Tensor& result) {
   with_type(result.dtype(), [&]<class T>(T) {
     T* out = elements<T>(result);
     parallel_for(result.numel(), kGrain, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        out[i] = convert_value<T>(static_cast<Number>(start + step * static_cast<Wide>(i)));
+      // Every processor turns 32-bit indices into doubles a vector at a time.
+      for (int64_t first = begin; first < end; first += kGrain) {
+        const auto count = static_cast<int>(std::min(kGrain, end - first));
+        for (int i = 0; i < count; ++i) {
+          out[first + i] =
+              convert_value<T>(static_cast<Number>(start + step * (static_cast<Wide>(first) + i)));
+        }
       }
     });
   });

@@ -3,6 +3,7 @@
 #include <keen/core/fail.h>
 #include <keen/core/geometry.h>
 #include <keen/device/parallel.h>
+#include <keen/ops/cpu/bool_loops.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/elementwise_loops.h>
 #include <keen/ops/cpu/shortcut.h>
@@ -16,13 +17,65 @@ namespace {
 
 /// One array of a Walk, as a loop needs it. One that is strided, or not of the loop's dtype, goes
 /// through a buffer a block at a time.
-struct Lane {
-  char* data;
-  int64_t element_bytes;
-  int64_t step;
-  Converter convert;
+class Lane {
+ public:
+  Lane() = default;
+  /// Array 0 is the result.
+  Lane(const Tensor& tensor, size_t array, const Walk& walk, const Walk::Cells& cells,
+       Dtype compute)
+      : data_(elements<char>(tensor)),
+        bytes_(tensor.element_size()),
+        computed_bytes_(static_cast<int64_t>(element_size(compute))),
+        step_(walk.strides(0)[array]),
+        array_(array),
+        cells_(&cells),
+        is_dense_(step_ == cells.count),
+        is_repeated_(step_ == 0 && array > 0) {
+    for (int64_t cell = 1; cell < cells.count; ++cell) {
+      is_dense_ = is_dense_ && cells.offsets[cell][array] == cell;
+      is_repeated_ = is_repeated_ && cells.offsets[cell][array] == 0;
+    }
+    if (tensor.dtype() == compute && (is_dense_ || is_repeated_)) return;
+    convert_ = array == 0 ? converter(tensor.dtype(), compute) : converter(compute, tensor.dtype());
+  }
 
-  char* at(int64_t offset, int64_t i) const { return data + (offset + i * step) * element_bytes; }
+  bool is_buffered() const { return convert_ != nullptr; }
+  bool is_repeated() const { return is_repeated_; }
+  char* at(int64_t offset, int64_t row) const { return data_ + (offset + row * step_) * bytes_; }
+
+  /// `rows` rows of a run from `first`. The buffer must hold what the call before left there.
+  const void* read(int64_t offset, int64_t first, int64_t rows, char* buffer) const {
+    if (!is_buffered()) return at(offset, first);
+    if (step_ == 0 && first > 0) return buffer;
+    if (is_dense_ || is_repeated_) {
+      convert_(buffer, 1, at(offset, first), 1, is_repeated_ ? 1 : rows * cells_->count);
+      return buffer;
+    }
+    for (int64_t cell = 0; cell < cells_->count; ++cell) {
+      convert_(buffer + cell * computed_bytes_, cells_->count,
+               at(offset + cells_->offsets[cell][array_], first), step_, rows);
+    }
+    return buffer;
+  }
+
+  void write(int64_t offset, int64_t first, int64_t rows, const char* buffer) const {
+    if (is_dense_) return convert_(at(offset, first), 1, buffer, 1, rows * cells_->count);
+    for (int64_t cell = 0; cell < cells_->count; ++cell) {
+      convert_(at(offset + cells_->offsets[cell][array_], first), step_,
+               buffer + cell * computed_bytes_, cells_->count, rows);
+    }
+  }
+
+ private:
+  char* data_ = nullptr;
+  int64_t bytes_ = 0;
+  int64_t computed_bytes_ = 0;
+  int64_t step_ = 0;
+  size_t array_ = 0;
+  const Walk::Cells* cells_ = nullptr;
+  bool is_dense_ = false;
+  bool is_repeated_ = false;
+  Converter convert_ = nullptr;
 };
 
 /// Looks at every pair before anything is written, so that a failed op in place changes nothing.
@@ -39,9 +92,48 @@ void check_integer_division(const Launch& launch) {
   }
 }
 
+/// Runs `loop`, which computes in `compute`, on all the elements.
+void run_loop(const Launch& launch, Loop loop, Dtype compute) {
+  const Tensor& result = launch.results[0];
+  const size_t arity = launch.inputs.size();
+  std::array<Shape, kMaxOperands + 1> strides;
+  strides[0] = strides_of(result);
+  for (size_t i = 0; i < arity; ++i) {
+    const Tensor& input = launch.inputs[i];
+    strides[i + 1] = broadcast_strides(sizes_of(input), strides_of(input), sizes_of(result));
+  }
+  Walk walk(sizes_of(result), std::span(strides).first(arity + 1));
+  const Walk::Cells cells = walk.take_cells();
+
+  std::array<Lane, kMaxOperands + 1> lanes;
+  unsigned repeated = 0;
+  bool buffered = false;
+  for (size_t i = 0; i <= arity; ++i) {
+    lanes[i] = Lane(i == 0 ? result : launch.inputs[i - 1], i, walk, cells, compute);
+    if (i > 0 && lanes[i].is_repeated()) repeated |= 1U << (i - 1);
+    buffered = buffered || lanes[i].is_buffered();
+  }
+
+  const auto run = [&](const Walk::PerArray& offsets, int64_t count) {
+    constexpr int64_t kBlock = 512;
+    alignas(64) char buffers[kMaxOperands + 1][kBlock * sizeof(double)];
+    const int64_t block = !buffered ? count : cells.count == 1 ? kBlock : kBlock / cells.count;
+    for (int64_t done = 0; done < count; done += block) {
+      const int64_t rows = std::min(block, count - done);
+      const void* operands[kMaxOperands];
+      for (size_t i = 1; i <= arity; ++i)
+        operands[i - 1] = lanes[i].read(offsets[i], done, rows, buffers[i]);
+      const Lane& out = lanes[0];
+      loop(out.is_buffered() ? buffers[0] : out.at(offsets[0], done), operands, repeated,
+           rows * cells.count);
+      if (out.is_buffered()) out.write(offsets[0], done, rows, buffers[0]);
+    }
+  };
+  walk.for_each_run_in_parallel(run, cells.count);
+}
+
 void elementwise_kernel(const Launch& launch) {
   const auto& op = static_cast<const ElementwiseOp&>(launch.op);
-  const Tensor& result = launch.results[0];
   const Dtype common = operand_dtype(op, launch.inputs);
   const Dtype compute = info(common).compute;
   // A comparison sees each operand as a narrow float would hold it, so that half(0.1) == 0.1.
@@ -54,54 +146,15 @@ void elementwise_kernel(const Launch& launch) {
                           i == 1 ? &rounded : &launch.inputs[1]};
     return elementwise_kernel({op, launch.attributes, Inputs(pair), launch.results});
   }
-  const Loop loop = op.loops[static_cast<size_t>(compute)];
+  if (common == kBool && op.arity <= 2) return run_loop(launch, loop_for_bools(op), kBool);
   if (op.is(kDivides) && compute == kInt64) check_integer_division(launch);
-
-  std::array<Shape, kMaxOperands + 1> strides;
-  strides[0] = strides_of(result);
-  for (size_t i = 0; i < op.arity; ++i) {
-    const Tensor& input = launch.inputs[i];
-    strides[i + 1] = broadcast_strides(sizes_of(input), strides_of(input), sizes_of(result));
-  }
-  const Walk walk(sizes_of(result), std::span(strides).first(op.arity + 1));
-
-  std::array<Lane, kMaxOperands + 1> lanes{};
-  unsigned repeated = 0;
-  bool buffered = false;
-  for (size_t i = 0; i <= op.arity; ++i) {
-    const Tensor& tensor = i == 0 ? result : launch.inputs[i - 1];
-    const int64_t step = walk.strides(0)[i];
-    lanes[i] = {elements<char>(tensor), tensor.element_size(), step, nullptr};
-    if (i > 0 && step == 0) repeated |= 1U << (i - 1);
-    if (tensor.dtype() == compute && step <= 1) continue;
-    lanes[i].convert =
-        i == 0 ? converter(tensor.dtype(), compute) : converter(compute, tensor.dtype());
-    buffered = true;
-  }
-
-  walk.for_each_run_in_parallel([&](const Walk::PerArray& offsets, int64_t count) {
-    constexpr int64_t kBlock = 512;
-    alignas(64) std::byte buffers[kMaxOperands + 1][kBlock * sizeof(double)];
-    const int64_t block = buffered ? kBlock : count;
-    for (int64_t done = 0; done < count; done += block) {
-      const int64_t length = std::min(block, count - done);
-      const void* operands[kMaxOperands];
-      for (size_t i = 1; i <= op.arity; ++i) {
-        const Lane& lane = lanes[i];
-        operands[i - 1] = lane.at(offsets[i], done);
-        if (lane.convert == nullptr) continue;
-        lane.convert(buffers[i], 1, operands[i - 1], lane.step, lane.step == 0 ? 1 : length);
-        operands[i - 1] = buffers[i];
-      }
-      void* out = lanes[0].at(offsets[0], done);
-      loop(lanes[0].convert != nullptr ? buffers[0] : out, operands, repeated, length);
-      if (lanes[0].convert != nullptr) lanes[0].convert(out, lanes[0].step, buffers[0], 1, length);
-    }
-  });
+  run_loop(launch, op.loops[static_cast<size_t>(compute)], compute);
 }
 
 [[maybe_unused]] const bool kKernels = [] {
-  install_elementwise_loops();
+  install_float32_loops();
+  install_float64_loops();
+  install_int64_loops();
   for_each_elementwise_op([]<class Def>(Def) {
     register_kernel(op_of<Def>(), kCPU, &elementwise_kernel);
     if (Def::kRule != DtypeRule::kPredicate && Def::kRule != DtypeRule::kSelect &&

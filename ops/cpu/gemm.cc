@@ -61,6 +61,7 @@ template <class T, int kRows, int kVectors>
   }
   const int64_t last = p.n - (kVectors - 1) * V::kLanes;
   const T* addend = p.addend;
+  const V sign(p.subtracts ? -1 : 1);
   T* c = p.c;
   const int64_t addend_stride = p.addend_stride;
   const int64_t c_stride = p.c_stride;
@@ -71,7 +72,7 @@ template <class T, int kRows, int kVectors>
       const int64_t count = v == kVectors - 1 ? last : V::kLanes;
       V total = totals[r][v];
       if (addend != nullptr)
-        total = total + V::load(addend + r * addend_stride + v * V::kLanes, count);
+        total = mul_add(sign, total, V::load(addend + r * addend_stride + v * V::kLanes, count));
       total.store(c + r * c_stride + v * V::kLanes, count);
     }
   }
@@ -154,16 +155,32 @@ void multiply_block(Product<T> block) {
 }
 
 /// The dot products of `x` with kLines lines, `stride` apart, all of `length` consecutive elements.
+/// They are summed in blocks, which keeps the error of a long one small.
 template <class T, int kLines>
 [[gnu::flatten]] std::array<T, kLines> dots(const T* x, const T* lines, int64_t stride,
                                             int64_t length) {
   using V = Pack<T>;
+  // Four totals in all hide the latency of an addition.
+  constexpr int kChains = 4 / kLines;
+  constexpr int64_t kBlock = 4096;
   V totals[kLines];
-  for (int64_t i = 0; i < length; i += V::kLanes) {
-    const V factor = V::load(x + i, length - i);
+  for (int64_t first = 0; first < length; first += kBlock) {
+    V chains[kChains][kLines];
+    const auto add = [&](V* chain, int64_t i, int64_t lanes) {
+      const V factor = V::load(x + i, lanes);
 #pragma GCC unroll 4
-    for (int line = 0; line < kLines; ++line) {
-      totals[line] = mul_add(factor, V::load(lines + line * stride + i, length - i), totals[line]);
+      for (int line = 0; line < kLines; ++line)
+        chain[line] = mul_add(factor, V::load(lines + line * stride + i, lanes), chain[line]);
+    };
+    const int64_t end = std::min(first + kBlock, length);
+    int64_t i = first;
+    for (; i + kChains * V::kLanes <= end; i += kChains * V::kLanes) {
+#pragma GCC unroll 4
+      for (int c = 0; c < kChains; ++c) add(chains[c], i + c * V::kLanes, V::kLanes);
+    }
+    for (; i < end; i += V::kLanes) add(chains[0], i, end - i);
+    for (const auto& chain : chains) {
+      for (int line = 0; line < kLines; ++line) totals[line] = totals[line] + chain[line];
     }
   }
   std::array<T, kLines> sums{};
@@ -190,7 +207,8 @@ void multiply_by_dots(const Product<T>& p) {
         const int64_t row = few_rows ? i : j + line;
         const int64_t column = few_rows ? j + line : i;
         const T addend = p.addend != nullptr ? p.addend[row * p.addend_stride + column] : 0;
-        p.c[row * p.c_stride + column] = hn::GetLane((Pack<T>(sums[line]) + Pack<T>(addend)).raw);
+        p.c[row * p.c_stride + column] = hn::GetLane(
+            mul_add(Pack<T>(p.subtracts ? -1 : 1), Pack<T>(sums[line]), Pack<T>(addend)).raw);
       }
     }
     j += lines;
@@ -233,12 +251,49 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keen::detail {
 
+namespace {
+
+/// For a result too small to share out: each thread sums over a part of k.
+template <class T>
+void multiply_in_layers(const Product<T>& p, int parts, void (*multiply)(const Product<T>&)) {
+  const Scratch<T> layers(parts * p.m * p.n);
+  run_parts(parts, [&](int index) {
+    const Share share(p.k, parts, index);
+    multiply({.m = p.m,
+              .n = p.n,
+              .k = share.end - share.begin,
+              .a = p.a.from(0, share.begin),
+              .b = p.b.from(share.begin, 0),
+              .c = &layers[index * p.m * p.n],
+              .c_stride = p.n});
+  });
+  // Their sum is one more product, with a row of ones.
+  static constexpr T kOne = 1;
+  for (int64_t row = 0; row < p.m; ++row) {
+    multiply({.m = 1,
+              .n = p.n,
+              .k = parts,
+              .a = {&kOne, 0, 0},
+              .b = {&layers[row * p.n], p.m * p.n, 1},
+              .c = p.c + row * p.c_stride,
+              .c_stride = p.c_stride,
+              .addend = p.addend != nullptr ? p.addend + row * p.addend_stride : nullptr,
+              .subtracts = p.subtracts});
+  }
+}
+
+}  // namespace
+
 template <class T>
 void gemm(const Product<T>& product) {
   static const auto multiply = KEEN_FOR_ISA(multiply<T>);
   constexpr int64_t kMultipliesPerThread = 128 << 10;
   const int64_t multiplies = product.m * product.n * product.k;
   if (multiplies < 2 * kMultipliesPerThread) return multiply(product);
+  if (product.m <= 16 && product.n <= 16) {
+    const int parts = threads_for(multiplies, kMultipliesPerThread);
+    return parts == 1 ? multiply(product) : multiply_in_layers(product, parts, multiply);
+  }
 
   // Threads take columns where they can, since those that share rows each pack all of b.
   const bool by_columns = 2 * product.n >= product.m;

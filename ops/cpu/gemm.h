@@ -30,6 +30,8 @@ struct Product {
   /// Rows of n consecutive elements: null for none, a bias with the stride 0, or c itself.
   const T* addend = nullptr;
   int64_t addend_stride = 0;
+  /// Gives addend - a * b instead, for an addend that is not null.
+  bool subtracts = false;
 };
 
 /// Keen's own matrix product, for float, double and int64_t. Large ones use several threads.

@@ -1,130 +1,189 @@
 #include <keen/ops/primitives/indexing.h>
 
+#include <keen/core/pool.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/places.h>
 #include <keen/ops/cpu/walk.h>
 
 #include <algorithm>
-#include <cstring>
+#include <optional>
 
 namespace keen::detail {
 namespace {
 
-/// One dimension of a tensor, into which indices point.
-struct Axis {
-  Axis(const Launch& launch, const Tensor& tensor, int64_t dim)
-      : op(launch.op.name), dim(dim), size(size_of(tensor, dim)), stride(stride_of(tensor, dim)) {}
+void ravel_kernel(const Launch& launch) {
+  const auto& op = attributes_of<RavelOp>(launch);
+  const Tensor& result = launch.results[0];
+  for (size_t input = 0; input < launch.inputs.size(); ++input) {
+    const Walk walk(sizes_of(result),
+                    std::array<Shape, 2>{strides_of(result), strides_of(launch.inputs[input])});
+    walk.for_each_run_in_parallel([&](const Walk::PerArray& at, int64_t count) {
+      const int64_t size = word(op.sizes[input]);
+      const int64_t step = walk.strides(0)[1];
+      const int64_t* index = elements<int64_t>(launch.inputs[input]) + at[1];
+      int64_t* place = elements<int64_t>(result) + at[0];
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t given = index[i * step];
+        const int64_t wrapped = given + (given >> 63 & size);
+        if (static_cast<uint64_t>(wrapped) >= static_cast<uint64_t>(size))
+          throw_bad_index(launch.op.name, given, op.dims[input], size);
+        place[i] = input == 0 ? wrapped : place[i] * size + wrapped;
+      }
+    });
+  }
+}
 
-  int64_t checked(int64_t index) const {
-    if (index < 0 || index >= size) {
-      fail(ErrorKind::kIndex, op, "index {} is out of range for dimension {} of size {}", index,
-           dim, size);
+/// The slices that an index names in `whole`, beside the same slices side by side in `packed`. In
+/// both walks, array 0 is the packed one. Making it checks every index, so nothing has been written
+/// if that fails.
+class Slices {
+ public:
+  Slices(const Launch& launch, int64_t dim, int64_t count, const Tensor& whole,
+         const Tensor& packed)
+      : before(sizes_of(whole).first(dim),
+               std::array<Shape, 2>{strides_of(packed).first(dim), strides_of(whole).first(dim)}),
+        after(sizes_of(whole).subspan(dim + count),
+              std::array<Shape, 2>{strides_of(packed).subspan(dim + 1),
+                                   strides_of(whole).subspan(dim + count)}),
+        picks(size_of(packed, dim)),
+        packed_stride(stride_of(packed, dim)),
+        index_(launch.inputs[1]) {
+    places = index_.data<int64_t>();
+    const DimSpan sizes = sizes_of(whole).subspan(dim, count);
+    const DimSpan strides = strides_of(whole).subspan(dim, count);
+    const Axis axis{launch.op.name, dim, word(product(sizes))};
+    parallel_for(picks, kGrain, [axis, index = places](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) axis.checked(index[i]);
+    });
+    if (const std::optional<Shape> merged = view_strides(sizes, strides, Shape{axis.size})) {
+      whole_stride = word(merged->front());
+      return;
     }
-    return index;
+    int64_t* offsets = offsets_.emplace(picks).data();
+    parallel_for(picks, kGrain / 8, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        int64_t offset = 0;
+        for (int64_t d = count - 1, rest = places[i]; d >= 0; rest /= word(sizes[d--]))
+          offset += rest % word(sizes[d]) * word(strides[d]);
+        offsets[i] = offset;
+      }
+    });
+    places = offsets;
   }
 
-  const char* op;
-  int64_t dim;
-  int64_t size;
-  int64_t stride;
+  /// Calls `body(offsets)` for each element [begin, end) of `before`.
+  template <class Body>
+  void for_each_row(int64_t begin, int64_t end, const Body& body) const {
+    before.for_each_run(begin, end, [&](const Walk::PerArray& at, int64_t count) {
+      for (int64_t i = 0; i < count; ++i)
+        body(at[0] + i * before.strides(0)[0], at[1] + i * before.strides(0)[1]);
+    });
+  }
+
+  Walk before;
+  Walk after;
+  int64_t picks;
+  int64_t packed_stride;
+  /// Slice i starts at places[i] * whole_stride.
+  const int64_t* places = nullptr;
+  int64_t whole_stride = 1;
+
+ private:
+  Arranged index_;
+  std::optional<Scratch<int64_t>> offsets_;
 };
 
-/// Walks `values` and `index`, and `indexed` along all of its dimensions but `dim`.
-Walk walk_beside(const Tensor& values, const Tensor& index, const Tensor& indexed, int64_t dim) {
-  std::array<Shape, 3> strides{strides_of(values), strides_of(index), strides_of(indexed)};
-  strides[2][dim] = 0;
-  return {sizes_of(index), strides};
-}
-
-void gather_kernel(const Launch& launch) {
-  const Tensor& x = launch.inputs[0];
-  const Axis axis(launch, x, attributes_of<GatherOp>(launch).dim);
-  const Walk walk = walk_beside(launch.results[0], launch.inputs[1], x, axis.dim);
-  const Walk::PerArray& steps = walk.strides(0);
-  const int64_t* index = elements<int64_t>(launch.inputs[1]);
-  with_bits(x.dtype(), [&]<class T>(T) {
-    T* out = elements<T>(launch.results[0]);
-    const T* in = elements<T>(x);
-    walk.for_each_run_in_parallel([&](const Walk::PerArray& at, int64_t count) {
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t place = axis.checked(index[at[1] + i * steps[1]]);
-        std::memcpy(out + at[0] + i * steps[0], in + at[2] + i * steps[2] + place * axis.stride,
-                    sizeof(T));
-      }
-    });
-  });
-}
-
-/// Integers wrap, and for bools it is "or".
-template <class T>
-T plus(T a, T b) {
-  if constexpr (!std::is_integral_v<T>) {
-    return a + b;
-  } else {
-    return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+/// Calls `move(packed element, whole element)` for the slices [first, last) of one row that
+/// `is_mine` accepts.
+template <class T, class Move, class IsMine>
+void move_slices(const Slices& s, T* packed, T* whole, int64_t first, int64_t last, const Move move,
+                 const IsMine is_mine) {
+  const int64_t* places = s.places;
+  const int64_t packed_stride = s.packed_stride;
+  const int64_t whole_stride = s.whole_stride;
+  if (s.after.count() == 1) {
+    for (int64_t i = first; i < last; ++i)
+      move(packed + i * packed_stride, whole + places[i] * whole_stride);
+    return;
   }
-}
-
-/// On one thread, since indices may repeat.
-void scatter_add_kernel(const Launch& launch) {
-  const Tensor& result = launch.results[0];
-  copy_elements(result, launch.inputs[0]);
-  const Axis axis(launch, result, attributes_of<ScatterAddOp>(launch).dim);
-  const Walk walk = walk_beside(launch.inputs[2], launch.inputs[1], result, axis.dim);
-  const Walk::PerArray& steps = walk.strides(0);
-  const int64_t* index = elements<int64_t>(launch.inputs[1]);
-  with_type(result.dtype(), [&]<class T>(T) {
-    T* out = elements<T>(result);
-    const T* source = elements<T>(launch.inputs[2]);
-    walk.for_each_run(0, walk.count(), [&](const Walk::PerArray& at, int64_t count) {
-      for (int64_t i = 0; i < count; ++i) {
-        const int64_t place = axis.checked(index[at[1] + i * steps[1]]);
-        T& total = out[at[2] + i * steps[2] + place * axis.stride];
-        total = plus(total, source[at[0] + i * steps[0]]);
+  const int64_t packed_step = s.after.strides(0)[0];
+  const int64_t whole_step = s.after.strides(0)[1];
+  s.after.for_each_run(0, s.after.count(), [=](const Walk::PerArray& at, int64_t count) {
+    for (int64_t i = first; i < last; ++i) {
+      if (!is_mine(places[i])) continue;
+      T* a = packed + at[0] + i * packed_stride;
+      T* b = whole + at[1] + places[i] * whole_stride;
+      if (packed_step == 1 && whole_step == 1) {
+        for (int64_t j = 0; j < count; ++j) move(a + j, b + j);
+      } else {
+        for (int64_t j = 0; j < count; ++j) move(a + j * packed_step, b + j * whole_step);
       }
-    });
+    }
   });
-}
-
-void wide_scatter_add_kernel(const Launch& launch) {
-  const Dtype dtype = launch.results[0].dtype();
-  if (is_narrow_float(dtype)) return run_widened(dtype, &scatter_add_kernel, launch);
-  scatter_add_kernel(launch);
 }
 
 void index_select_kernel(const Launch& launch) {
+  const auto& op = attributes_of<IndexSelectOp>(launch);
   const Tensor& x = launch.inputs[0];
   const Tensor& result = launch.results[0];
-  const Axis axis(launch, x, attributes_of<IndexSelectOp>(launch).dim);
-  const Arranged indices(launch.inputs[1]);
-  const int64_t* index = indices.data<int64_t>();
-  const int64_t picks = size_of(result, axis.dim);
-  for (int64_t i = 0; i < picks; ++i) axis.checked(index[i]);
+  const Slices slices(launch, op.dim, op.count, x, result);
   if (result.numel() == 0) return;
+  const int64_t picks = slices.picks;
+  with_bits(x.dtype(), [&]<class T>(T) {
+    parallel_for(slices.before.count() * picks, grain_for(slices.after.count()),
+                 [&](int64_t begin, int64_t end) {
+                   int64_t row_start = begin / picks * picks;
+                   slices.for_each_row(
+                       begin / picks, divide_up(end, picks), [&](int64_t in_result, int64_t in_x) {
+                         move_slices(slices, elements<T>(result) + in_result, elements<T>(x) + in_x,
+                                     std::max<int64_t>(begin - row_start, 0),
+                                     std::min(end - row_start, picks), Assign(),
+                                     [](int64_t) { return true; });
+                         row_start += picks;
+                       });
+                 });
+  });
+}
 
-  // A walk over one slice, which serves for all of them.
-  Shape slice = sizes_of(x);
-  slice[axis.dim] = 1;
-  const std::array<Shape, 2> strides{strides_of(result), strides_of(x)};
-  const Walk walk(slice, strides);
-  const Walk::PerArray& steps = walk.strides(0);
-  const Converter copy = converter(x.dtype(), x.dtype());
-  const int64_t bytes = x.element_size();
-  parallel_for(picks, grain_for(walk.count() * bytes / 4), [&](int64_t begin, int64_t end) {
-    walk.for_each_run(0, walk.count(), [&](const Walk::PerArray& at, int64_t count) {
-      for (int64_t i = begin; i < end; ++i) {
-        copy(elements<char>(result) + (at[0] + i * stride_of(result, axis.dim)) * bytes, steps[0],
-             elements<char>(x) + (at[1] + index[i] * axis.stride) * bytes, steps[1], count);
-      }
+/// Indices may repeat, so threads share out the rows or, if those are few, the slices that are
+/// written to.
+template <class Combine, class T>
+void put_slices(const Slices& slices, const Tensor& values, const Tensor& result) {
+  const int64_t rows = slices.before.count();
+  const int threads = threads_for(values.numel(), kGrain);
+  const bool by_rows = rows >= threads || slices.after.count() < 32;
+  const int parts = by_rows ? static_cast<int>(std::min<int64_t>(rows, threads)) : threads;
+  run_parts(parts, [&](int part) {
+    const Share share = by_rows ? Share(rows, parts, part) : Share(rows, 1, 0);
+    slices.for_each_row(share.begin, share.end, [&](int64_t in_values, int64_t in_result) {
+      move_slices(
+          slices, elements<T>(values) + in_values, elements<T>(result) + in_result, 0, slices.picks,
+          [](const T* from, T* to) { Combine()(to, from); },
+          [=](int64_t place) { return by_rows || place % parts == part; });
     });
   });
 }
 
-[[maybe_unused]] const bool kKernels =
-    register_cpu_kernel<GatherOp>(&gather_kernel) &&
-    register_cpu_kernel<ScatterAddOp>(&wide_scatter_add_kernel) &&
-    register_cpu_kernel<IndexSelectOp>(&index_select_kernel);
+void index_put_kernel(const Launch& launch) {
+  const auto& op = attributes_of<IndexPutOp>(launch);
+  const Tensor& values = launch.inputs[2];
+  const Tensor& result = launch.results[0];
+  if (op.accumulate && is_narrow_float(result.dtype()))
+    return run_widened(result.dtype(), &index_put_kernel, launch);
+  const Slices slices(launch, op.dim, op.count, result, values);
+  if (!result.is_same(launch.inputs[0])) copy_elements(result, launch.inputs[0]);
+  if (values.numel() == 0) return;
+  if (op.accumulate)
+    return with_plain_type(result.dtype(),
+                           [&]<class T>(T) { put_slices<Add, T>(slices, values, result); });
+  with_bits(result.dtype(), [&]<class T>(T) { put_slices<Assign, T>(slices, values, result); });
+}
+
+[[maybe_unused]] const bool kKernels = register_cpu_kernel<RavelOp>(&ravel_kernel) &&
+                                       register_cpu_kernel<IndexSelectOp>(&index_select_kernel) &&
+                                       register_cpu_kernel<IndexPutOp>(&index_put_kernel);
 
 }  // namespace
 }  // namespace keen::detail

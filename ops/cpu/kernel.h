@@ -23,6 +23,13 @@ void by_floating_dtype(const Launch& launch) {
   (dtype == kFloat32 ? kForFloat32 : kForFloat64)(launch);
 }
 
+/// Calls `body` with a zero of the type that `dtype` is computed in.
+template <class Body>
+void with_computed_type(Dtype dtype, const Body& body) {
+  const Dtype compute = info(dtype).compute;
+  compute == kFloat32 ? body(float{}) : compute == kFloat64 ? body(double{}) : body(int64_t{});
+}
+
 /// A kernel's sizes and strides, which are never symbolic.
 inline int64_t size_of(const Tensor& tensor, size_t dim) { return word(sizes_of(tensor)[dim]); }
 inline int64_t stride_of(const Tensor& tensor, size_t dim) { return word(strides_of(tensor)[dim]); }

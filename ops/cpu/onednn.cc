@@ -190,8 +190,8 @@ bool multiply(const Product<float>& p) {
   });
   share_thread_count();
   const dnnl_status_t status =
-      dnnl_sgemm(a_form, b_form, p.m, p.n, p.k, 1, p.a.data, a_stride, p.b.data, b_stride,
-                 p.addend != nullptr ? 1 : 0, p.c, p.c_stride);
+      dnnl_sgemm(a_form, b_form, p.m, p.n, p.k, p.subtracts ? -1 : 1, p.a.data, a_stride, p.b.data,
+                 b_stride, p.addend != nullptr ? 1 : 0, p.c, p.c_stride);
   return status == dnnl_success;
 }
 

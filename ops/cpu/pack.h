@@ -166,6 +166,15 @@ Pack<T> sqrt(Pack<T> x) {
   return Pack<T>(hn::Sqrt(x.raw));
 }
 
+/// Calls `body(i, lanes)` for each vector of `count` elements. Inlined, the whole ones need no test
+/// of `lanes`.
+template <class T, class Body>
+void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + Pack<T>::kLanes <= count; i += Pack<T>::kLanes) body(i, Pack<T>::kLanes);
+  if (i < count) body(i, count - i);
+}
+
 template <class T>
 T sum_of_lanes(Pack<T> x) {
   return hn::GetLane(hn::SumOfLanes(hn::ScalableTag<T>(), x.raw));

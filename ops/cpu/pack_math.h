@@ -29,6 +29,36 @@ template <class T>
   return Pack<T>::load(x);
 }
 
+/// A function of float64 vectors on float32 ones, whose result is then rounded only once.
+template <class Function>
+Pack<float> in_double(const Function& function, Pack<float> a, Pack<float> b) {
+  using Wide = Pack<double>;
+#if HWY_TARGET == HWY_SCALAR
+  const Wide result = function(Wide(hn::GetLane(a.raw)), Wide(hn::GetLane(b.raw)));
+  return Pack<float>(hn::GetLane(result.raw));
+#else
+  const hn::Half<Pack<float>::Tag> half;
+  const auto wide = [](auto lanes) { return Wide(hn::PromoteTo(Wide::Tag(), lanes)); };
+  const Wide low = function(wide(hn::LowerHalf(half, a.raw)), wide(hn::LowerHalf(half, b.raw)));
+  const Wide high = function(wide(hn::UpperHalf(half, a.raw)), wide(hn::UpperHalf(half, b.raw)));
+  return Pack<float>(
+      hn::Combine(Pack<float>::Tag(), hn::DemoteTo(half, high.raw), hn::DemoteTo(half, low.raw)));
+#endif
+}
+
+/// With the coefficients from the highest power down.
+template <class T, size_t kCount>
+Pack<T> polynomial(Pack<T> x, const T (&coefficients)[kCount]) {
+  // Two at a time, which halves the chain of steps that wait for each other.
+  using V = Pack<T>;
+  const auto pair = [&](size_t i) {
+    return mul_add(V(coefficients[i]), x, V(coefficients[i + 1]));
+  };
+  V sum = kCount % 2 == 1 ? V(coefficients[0]) : pair(0);
+  for (size_t i = 2 - kCount % 2; i < kCount; i += 2) sum = mul_add(sum, x * x, pair(i));
+  return sum;
+}
+
 template <std::floating_point T>
 Pack<T> round(Pack<T> x) {
   if constexpr (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) {
@@ -40,8 +70,12 @@ Pack<T> round(Pack<T> x) {
 
 template <std::floating_point T>
 Pack<T> floor(Pack<T> x) {
-  const Pack<T> nearest = round(x);
-  return choose(nearest > x, nearest - Pack<T>(1), nearest);
+  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {
+    return Pack<T>(hn::Floor(x.raw));
+  } else {
+    const Pack<T> nearest = round(x);
+    return choose(nearest > x, nearest - Pack<T>(1), nearest);
+  }
 }
 
 template <std::floating_point T>
@@ -155,18 +189,41 @@ Pack<T> log10(Pack<T> x) {
       log(x) * Pack<T>(std::numbers::log10e), [](T value, T) { return std::log10(value); }, x);
 }
 
+/// 2^whole, which must be a normal number.
 template <class T>
-Pack<T> exp2(Pack<T> x) {
+Pack<T> power_of_two(Pack<T> whole) {
   using Limits = std::numeric_limits<T>;
-  if (!all_of(abs(x) < Pack<T>(Limits::max_exponent - 3))) {
-    return lane_by_lane<T>([](T value, T) { return std::exp2(value); }, x, x);
-  }
   // The sum has the biased exponent in its lowest bits, from where a shift puts it in place.
-  const Pack<T> whole = round(x);
   const Pack<T> sum = whole + Pack<T>(1 / Limits::epsilon() + Limits::max_exponent - 1);
   const auto bits = hn::BitCast(hn::RebindToUnsigned<hn::ScalableTag<T>>(), sum.raw);
-  const Pack<T> power(hn::BitCast(hn::ScalableTag<T>(), hn::ShiftLeft<Limits::digits - 1>(bits)));
-  return power * exp((x - whole) * Pack<T>(std::numbers::ln2));
+  return Pack<T>(hn::BitCast(hn::ScalableTag<T>(), hn::ShiftLeft<Limits::digits - 1>(bits)));
+}
+
+/// 2^x for |x| <= 1/2.
+template <class T>
+Pack<T> exp2_near_zero(Pack<T> x) {
+  if constexpr (sizeof(T) == 4) {
+    // A Chebyshev fit of (2^x - 1) / x, to 2e-8, and then the 1.
+    static constexpr T kFit[] = {0.000153952528F,
+                                 0.00133907002F,
+                                 0.00961826322F,
+                                 0.0555035752F,
+                                 0.240226496F,
+                                 0.693147188F,
+                                 1};
+    return polynomial(x, kFit);
+  } else {
+    return exp(x * Pack<T>(std::numbers::ln2));
+  }
+}
+
+template <class T>
+Pack<T> exp2(Pack<T> x) {
+  if (!all_of(abs(x) < Pack<T>(std::numeric_limits<T>::max_exponent - 3))) {
+    return lane_by_lane<T>([](T value, T) { return std::exp2(value); }, x, x);
+  }
+  const Pack<T> whole = round(x);
+  return power_of_two(whole) * exp2_near_zero(x - whole);
 }
 
 template <class T>
@@ -174,48 +231,6 @@ Pack<T> atan(Pack<T> x) {
   const Pack<T> far(1e30);
   const Pack<T> size = choose(abs(x) < far, abs(x), far);
   return choose(is_nan(x), x, copysign(Pack<T>(hn::Atan(hn::ScalableTag<T>(), size.raw)), x));
-}
-
-/// With the coefficients from the highest power down.
-template <class T, size_t kCount>
-Pack<T> polynomial(Pack<T> x, const T (&coefficients)[kCount]) {
-  Pack<T> sum(coefficients[0]);
-  for (size_t i = 1; i < kCount; ++i) sum = mul_add(sum, x, Pack<T>(coefficients[i]));
-  return sum;
-}
-
-// The two polynomials are Chebyshev fits: of erf(x) / x in x * x for |x| <= 1, to 2e-9, and of
-// erfc(x) * exp(x * x) / t in t - 1/2, where t = 2 / (2 + x), for x from 0 to 10.1, to 2e-8.
-
-template <class T>
-Pack<T> erfc(Pack<T> x) {
-  using V = Pack<T>;
-  if constexpr (sizeof(T) == 8) {
-    return lane_by_lane<T>([](T value, T) { return std::erfc(value); }, x, x);
-  } else {
-    static constexpr T kFit[] = {0.0184995448F, -0.0721195913F, 0.0452532609F, 0.098457933F,
-                                 -0.102896903F, -0.172108381F,  0.145742432F,  0.558945256F,
-                                 0.687160938F,  0.510791348F};
-    const V size = choose(abs(x) > V(11), V(11), abs(x));
-    const V t = V(2) / (V(2) + size);
-    const V square = size * size;
-    // exp() would magnify the rounding of the square, which a fused product recovers.
-    const V tail =
-        exp(-square) * (V(1) - mul_add(size, size, -square)) * t * polynomial(t - V(0.5), kFit);
-    return choose(x < V(0), V(2) - tail, tail);
-  }
-}
-
-template <class T>
-Pack<T> erf(Pack<T> x) {
-  using V = Pack<T>;
-  if constexpr (sizeof(T) == 8) {
-    return lane_by_lane<T>([](T value, T) { return std::erf(value); }, x, x);
-  } else {
-    static constexpr T kFit[] = {7.87587506e-5F, -0.000801686429F, 0.00518908742F, -0.026854212F,
-                                 0.112835947F,   -0.376126267F,    1.12837917F};
-    return choose(abs(x) < V(1), x * polynomial(x * x, kFit), copysign(V(1) - erfc(abs(x)), x));
-  }
 }
 
 // Integer division traps on 0, and on -1 with the lowest integer. The kernel has refused those, but
@@ -236,6 +251,12 @@ Pack<T> fmod(Pack<T> x, Pack<T> y) {
   if constexpr (std::integral<T>) {
     return x - quotient(x, y) * y;
   } else {
+    if constexpr (sizeof(T) == 4) {
+      // With a quotient this small, float64 holds every step exactly.
+      const auto exact = [](Pack<double> a, Pack<double> b) { return a - floor(a / b) * b; };
+      if (all_of((abs(x) < abs(y) * Pack<T>(0x1p28)) & !is_inf(y)))
+        return copysign(in_double(exact, abs(x), abs(y)), x);
+    }
     return lane_by_lane<T>([](T a, T b) { return std::fmod(a, b); }, x, y);
   }
 }
@@ -269,6 +290,25 @@ inline int64_t integer_power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+/// It takes registers: a Pack is passed in memory, which would slow the caller's other cases too.
+template <class T>
+[[gnu::noinline, gnu::flatten]] Pack<T> general_power(hn::Vec<hn::ScalableTag<T>> bases,
+                                                      hn::Vec<hn::ScalableTag<T>> exponents) {
+  using V = Pack<T>;
+  const V x(bases);
+  const V y(exponents);
+  if constexpr (sizeof(T) == 4) {
+    const auto exact = [](Pack<double> a, Pack<double> b) { return exp(b * log(a)); };
+    const V infinity(std::numeric_limits<T>::infinity());
+    if (all_of((abs(x) > V(0)) & (abs(x) < infinity) & (abs(y) < infinity) &
+               ((x > V(0)) | (round(y) == y)))) {
+      const V size = in_double(exact, abs(x), y);
+      return choose((x < V(0)) & (round(y * V(0.5)) * V(2) != y), -size, size);
+    }
+  }
+  return lane_by_lane<T>([](T base, T exponent) { return std::pow(base, exponent); }, x, y);
+}
+
 template <class T>
 Pack<T> pow(Pack<T> x, Pack<T> y) {
   using V = Pack<T>;
@@ -281,7 +321,8 @@ Pack<T> pow(Pack<T> x, Pack<T> y) {
     if (all_of(y == V(-1))) return V(1) / x;
     if (all_of((y == V(0.5)) & (x > V(0)))) return sqrt(x);
     if (all_of((y == V(-0.5)) & (x > V(0)))) return V(1) / sqrt(x);
-    return lane_by_lane<T>([](T base, T exponent) { return std::pow(base, exponent); }, x, y);
+    if (all_of(y == V(-2))) return V(1) / (x * x);
+    return general_power<T>(x.raw, y.raw);
   }
 }
 

@@ -31,7 +31,8 @@ Mask<To> same_lanes(Mask<From> mask) {
 // Each function does the row y of one image's result.
 
 template <class T>
-[[gnu::flatten]] void max_row(ImagePair p, int64_t y, const T* image, T* maxima, Place<T>* places) {
+[[gnu::flatten]] void max_row(const ImagePair& __restrict p, int64_t y, const T* image, T* maxima,
+                              Place<T>* places) {
   using V = Pack<T>;
   using Places = Pack<Place<T>>;
   const int64_t channels = p.in_channels;
@@ -60,8 +61,8 @@ template <class T>
 }
 
 template <class T>
-[[gnu::flatten]] void max_gradient_row(ImagePair p, int64_t y, const T* dy, const Place<T>* places,
-                                       T* image) {
+[[gnu::flatten]] void max_gradient_row(const ImagePair& __restrict p, int64_t y, const T* dy,
+                                       const Place<T>* places, T* image) {
   using V = Pack<T>;
   using Places = Pack<Place<T>>;
   const int64_t channels = p.in_channels;
@@ -85,8 +86,8 @@ template <class T>
 
 /// Averages `image` into `pooled` or, for the gradient, spreads `pooled` over `image`.
 template <class T>
-[[gnu::flatten]] void average_row(ImagePair p, const AveragePool& op, bool is_gradient, int64_t y,
-                                  T* image, T* pooled) {
+[[gnu::flatten]] void average_row(const ImagePair& __restrict p, const AveragePool& op,
+                                  bool is_gradient, int64_t y, T* image, T* pooled) {
   using V = Pack<T>;
   const int64_t channels = p.in_channels;
   const ImagePair::Taps rows = p.rows(y);
@@ -126,8 +127,12 @@ void for_each_row(const ImagePair& p, const Row& row) {
   const int64_t length = p.out.w * p.out_channels;
   const int64_t grain = grain_for(length * p.kernel.h * p.kernel.w);
   parallel_for(p.batch * p.out.h, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      row(i % p.out.h, i / p.out.h * p.in_elements(), i * length);
+    for (int64_t i = begin, y = begin % p.out.h, image = begin / p.out.h; i < end; ++i) {
+      row(y, image * p.in_elements(), i * length);
+      if (++y < p.out.h) continue;
+      y = 0;
+      ++image;
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/philox.h>
 #include <keen/ops/cpu/targets.h>
 
 #include <algorithm>
@@ -20,9 +21,8 @@ HWY_BEFORE_NAMESPACE();
 namespace keen::detail::HWY_NAMESPACE {
 namespace {
 
-/// Philox4x32-10 (Salmon and others, 2011) of the counters from `first`, four words for each. The
-/// counters are independent, so the compiler vectorises across them.
-void philox(uint64_t seed, uint64_t first, int64_t blocks, uint32_t* words) {
+/// The counters are independent, so the compiler vectorises across them.
+void philox_blocks(uint64_t seed, uint64_t first, int64_t blocks, uint32_t* words) {
   for (int64_t i = 0; i < blocks; ++i) {
     auto a = static_cast<uint32_t>(first + i);
     auto b = static_cast<uint32_t>((first + i) >> 32);
@@ -86,7 +86,7 @@ class Draw {
     const int64_t begin = chunk * kChunk;
     const int64_t count = std::min(kChunk, count_ - begin);
     const int64_t blocks = divide_up(count, kPerBlock);
-    KEEN_FOR_ISA(philox)(seed_, position_ + begin / kPerBlock, blocks, words);
+    philox(seed_, position_ + begin / kPerBlock, blocks, words);
     std::memcpy(bits, words, blocks * 16);
     use(bits, begin, count);
   }
@@ -210,5 +210,10 @@ void bounded_uniform_kernel(const Launch& launch) {
     register_cpu_kernel<RandpermOp>(&randperm_kernel);
 
 }  // namespace
+
+void philox(uint64_t seed, uint64_t first, int64_t blocks, uint32_t* words) {
+  KEEN_FOR_ISA(philox_blocks)(seed, first, blocks, words);
+}
+
 }  // namespace keen::detail
 #endif

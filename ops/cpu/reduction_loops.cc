@@ -2,6 +2,8 @@
 
 #include <keen/ops/cpu/targets.h>
 
+#include <cmath>
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "keen/ops/cpu/reduction_loops.cc"
@@ -20,6 +22,8 @@ template <Fold kFold, class T>
 Pack<T> join(Pack<T> a, Pack<T> b) {
   if constexpr (kFold == Fold::kSum) {
     return a + b;
+  } else if constexpr (kFold == Fold::kProduct) {
+    return a * b;
   } else {
     return choose((kFold == Fold::kMax ? a > b : a < b) | is_nan(a), a, b);
   }
@@ -28,7 +32,7 @@ Pack<T> join(Pack<T> a, Pack<T> b) {
 template <Fold kFold, class T>
 [[gnu::flatten]] T fold_run(const T* x, int64_t count) {
   using V = Pack<T>;
-  const V neutral = kFold == Fold::kSum ? V(0) : V(x[0]);
+  const V neutral = kFold == Fold::kSum ? V(0) : kFold == Fold::kProduct ? V(1) : V(x[0]);
   V chains[kChains] = {neutral, neutral, neutral, neutral};
   int64_t i = 0;
   for (; i + kChains * V::kLanes <= count; i += kChains * V::kLanes) {
@@ -45,6 +49,7 @@ template <Fold kFold, class T>
   } else {
     T lanes[V::kLanes];
     total.store(lanes);
+    total = neutral;
     for (const T lane : lanes) total = join<kFold>(total, V(lane));
     return hn::GetLane(total.raw);
   }
@@ -84,8 +89,27 @@ template <class T>
 }
 
 template <class T>
+[[gnu::flatten]] void copy_nan_as_zero(void* to, int64_t to_step, const void* from,
+                                       int64_t from_step, int64_t count) {
+  using V = Pack<T>;
+  auto* out = static_cast<T*>(to);
+  const auto* in = static_cast<const T*>(from);
+  if (to_step == 1 && from_step == 1)
+    return for_each_vector<T>(count, [&](int64_t i, int64_t lanes) {
+      const V x = V::load(in + i, lanes);
+      choose(is_nan(x), V(0), x).store(out + i, lanes);
+    });
+  for (int64_t i = 0; i < count; ++i)
+    out[i * to_step] = std::isnan(in[i * from_step]) ? 0 : in[i * from_step];
+}
+
+template <class T>
 FoldLoops<T> loops_of(Fold fold) {
+  if (fold == Fold::kNansum)
+    return {&fold_run<Fold::kSum, T>, &fold_rows<Fold::kSum, T>, &find<T>, &copy_nan_as_zero<T>};
   if (fold == Fold::kSum) return {&fold_run<Fold::kSum, T>, &fold_rows<Fold::kSum, T>, &find<T>};
+  if (fold == Fold::kProduct)
+    return {&fold_run<Fold::kProduct, T>, &fold_rows<Fold::kProduct, T>, &find<T>};
   if (fold == Fold::kMax) return {&fold_run<Fold::kMax, T>, &fold_rows<Fold::kMax, T>, &find<T>};
   return {&fold_run<Fold::kMin, T>, &fold_rows<Fold::kMin, T>, &find<T>};
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cstdint>
+#include <keen/ops/cpu/convert.h>
 
 namespace keen::detail {
 
-enum class Fold : uint8_t { kSum, kMax, kMin };
+enum class Fold : uint8_t { kSum, kNansum, kProduct, kMax, kMin };
 
 /// The vector code of one kind of reduction, for float, double or int64_t. Extrema keep NaN.
 template <class T>
@@ -15,6 +15,8 @@ struct FoldLoops {
   void (*rows)(const T* x, int64_t rows, int64_t stride, int64_t columns, T* out);
   /// The index of the first element that is `value`, or is NaN. There must be one.
   int64_t (*find)(const T* x, int64_t count, T value);
+  /// If it is not null, elements must be copied by this before they are folded.
+  Converter prepare = nullptr;
 };
 
 template <class T>

@@ -11,6 +11,8 @@
 #include <keen/ops/cpu/reduction_loops.h>
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
 
 namespace keen::detail {
 namespace {
@@ -35,20 +37,24 @@ Form reduced_last(const Tensor& x, uint32_t mask) {
   return form;
 }
 
-/// Keeps the input's own order if the reduced dimensions are together in it and the others ascend.
-Form cheapest_form(const Tensor& x, uint32_t mask) {
+/// The input's own order, if the reduced dimensions are together in it and the others ascend.
+std::optional<Form> form_in_place(const Tensor& x, uint32_t mask) {
   Form form{memory_order(strides_of(x))};
   int64_t last_kept = -1;
   for (const int64_t dim : form.order) {
     const int64_t size = size_of(x, dim);
     if (size == 1) continue;
     const bool reduced = (mask >> dim & 1) != 0;
-    if (reduced ? form.inner > 1 : dim < last_kept) return reduced_last(x, mask);
+    if (reduced ? form.inner > 1 : dim < last_kept) return std::nullopt;
     if (!reduced) last_kept = dim;
     (reduced ? form.length : form.length > 1 ? form.inner : form.outer) *= size;
   }
   return form;
 }
+
+/// The most elements in a short line, and the most such lines in one call.
+constexpr int64_t kShortLine = 16;
+constexpr int64_t kShortLines = 128;
 
 /// Reduces parts of a tensor in one Form, in the type T.
 template <class T>
@@ -62,7 +68,8 @@ class Reducer {
         form_(form),
         data_(data),
         element_bytes_(static_cast<int64_t>(element_size(dtype))),
-        widen_(dtype == kDtypeOf<T> ? nullptr : converter(kDtypeOf<T>, dtype)) {}
+        widen_(dtype == kDtypeOf<T> ? loops_.prepare : converter(kDtypeOf<T>, dtype)),
+        counts_(fold == Fold::kSum && dtype == kBool) {}
 
   const FoldLoops<T>& loops() const { return loops_; }
 
@@ -75,6 +82,18 @@ class Reducer {
     reduce(first, half, columns, halves[0]);
     reduce(first + half * form_.inner, rows - half, columns, halves[1]);
     loops_.rows(halves[0], 2, kColumns, columns, out);
+  }
+
+  /// Folds `count` lines of one column, from the element `first`, side by side in a vector: a short
+  /// line would not fill one.
+  void reduce_short_lines(int64_t first, int64_t count, T* out) const {
+    T lines[kShortLine * kShortLines];
+    const Converter copy = widen_ != nullptr ? widen_ : converter(kDtypeOf<T>, kDtypeOf<T>);
+    for (int64_t r = 0; r < form_.length; ++r) {
+      copy(lines + r * count, 1, data_ + (first + r * form_.inner) * element_bytes_,
+           form_.length * form_.inner, count);
+    }
+    loops_.rows(lines, form_.length, count, count, out);
   }
 
   /// The index of the first of `count` elements that is `value`, or NaN.
@@ -91,6 +110,14 @@ class Reducer {
   const T* direct(int64_t first) const { return reinterpret_cast<const T*>(data_) + first; }
 
   [[gnu::noinline]] void reduce_leaf(int64_t first, int64_t rows, int64_t columns, T* out) const {
+    if (counts_ && form_.inner == 1) {
+      const auto* flags = reinterpret_cast<const uint8_t*>(data_) + first;
+      *out = std::accumulate(flags, flags + rows, uint16_t{0},
+                             [](uint16_t count, uint8_t flag) -> uint16_t {
+                               return count + std::min<uint8_t>(flag, 1);
+                             });
+      return;
+    }
     T wide[kBlock];
     const T* x = widen_ == nullptr ? direct(first) : wide;
     if (form_.inner == 1) {
@@ -109,13 +136,32 @@ class Reducer {
   const char* data_;
   int64_t element_bytes_;
   Converter widen_;
+  bool counts_;
 };
+
+template <class T>
+void reduce_all_short_lines(const Reducer<T>& reducer, const Form& form, const Tensor& result) {
+  const Converter narrow = converter(result.dtype(), kDtypeOf<T>);
+  parallel_for(form.outer, grain_for(form.length * form.inner), [&](int64_t begin, int64_t end) {
+    T totals[kShortLines];
+    for (int64_t outer = begin; outer < end; outer += kShortLines) {
+      const int64_t count = std::min(kShortLines, end - outer);
+      for (int64_t column = 0; column < form.inner; ++column) {
+        reducer.reduce_short_lines(outer * form.length * form.inner + column, count, totals);
+        narrow(elements<char>(result) + (outer * form.inner + column) * result.element_size(),
+               form.inner, totals, 1, count);
+      }
+    }
+  });
+}
 
 template <class T>
 void reduce_all(Fold fold, const Form& form, const Tensor& x, const Tensor& result) {
   constexpr int64_t kColumns = Reducer<T>::kColumns;
   const Arranged input(x, form.order);
   const Reducer<T> reducer(fold, form, input.data<char>(), x.dtype());
+  if (form.length <= kShortLine && form.inner < 4 && form.outer >= 8)
+    return reduce_all_short_lines(reducer, form, result);
   const Converter narrow = converter(result.dtype(), kDtypeOf<T>);
   const int64_t chunks = divide_up(form.inner, kColumns);
   const int64_t tasks = form.outer * chunks;
@@ -156,22 +202,44 @@ void locate_all(Fold fold, const Form& form, const Tensor& x, const Tensor& resu
   });
 }
 
+/// Where the reduced dimensions lie apart, the longest goes first. That leaves little to rearrange.
+void reduce(Fold fold, const Tensor& x, uint32_t mask, const Tensor& result) {
+  const std::optional<Form> form = form_in_place(x, mask);
+  int64_t longest = -1;
+  for (int64_t dim = 0; dim < x.dim() && !form; ++dim) {
+    if ((mask >> dim & 1) != 0 && (longest < 0 || size_of(x, dim) > size_of(x, longest)))
+      longest = dim;
+  }
+  if (longest >= 0 && size_of(x, longest) > kShortLine &&
+      size_of(x, longest) * result.numel() < x.numel()) {
+    Shape sizes = sizes_of(x);
+    sizes[longest] = 1;
+    const Tensor partial = allocate_tensor(sizes, info(x.dtype()).compute);
+    reduce(fold, x, 1U << longest, partial);
+    return reduce(fold == Fold::kNansum ? Fold::kSum : fold, partial, mask, result);
+  }
+  with_computed_type(x.dtype(), [&]<class T>(T) {
+    reduce_all<T>(fold, form ? *form : reduced_last(x, mask), x, result);
+  });
+}
+
 template <Fold kFold, bool kLocates>
 void reduction_kernel(const Launch& launch) {
   const Tensor& x = launch.inputs[0];
   const Tensor& result = launch.results[0];
-  if (x.numel() == 0) return fill_zeros(result);
+  if (x.numel() == 0) return fill_elements(result, kFold == Fold::kProduct ? 1 : 0);
   const uint32_t mask = attributes_of<Reduce>(launch).mask(launch.op.name, x.dim());
-  const Form form = kLocates ? reduced_last(x, mask) : cheapest_form(x, mask);
-  const auto run = [&]<class T>(T) {
-    (kLocates ? locate_all<T> : reduce_all<T>)(kFold, form, x, result);
-  };
-  const Dtype compute = info(x.dtype()).compute;
-  compute == kFloat32 ? run(float{}) : compute == kFloat64 ? run(double{}) : run(int64_t{});
+  if (!kLocates) return reduce(kFold, x, mask, result);
+  with_computed_type(x.dtype(),
+                     [&]<class T>(T) { locate_all<T>(kFold, reduced_last(x, mask), x, result); });
 }
+
+constexpr Kernel kNansumKernel = &reduction_kernel<Fold::kNansum, false>;
 
 [[maybe_unused]] const bool kKernels =
     register_cpu_kernel<SumOp>(&reduction_kernel<Fold::kSum, false>) &&
+    register_cpu_kernel<NansumOp>(&by_floating_dtype<kNansumKernel, kNansumKernel>) &&
+    register_cpu_kernel<ProdOp>(&reduction_kernel<Fold::kProduct, false>) &&
     register_cpu_kernel<AmaxOp>(&reduction_kernel<Fold::kMax, false>) &&
     register_cpu_kernel<AminOp>(&reduction_kernel<Fold::kMin, false>) &&
     register_cpu_kernel<ArgmaxOp>(&reduction_kernel<Fold::kMax, true>) &&

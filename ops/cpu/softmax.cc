@@ -3,6 +3,7 @@
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/softmax_loops.h>
 #include <keen/ops/cpu/targets.h>
 
 #include <algorithm>
@@ -74,6 +75,31 @@ template <class T>
   }
 }
 
+template <class T>
+[[gnu::flatten]] T maximum_of(const T* x, int64_t count) {
+  return hn::GetLane(row_maximum(x, count).raw);
+}
+
+template <class T>
+[[gnu::flatten]] T exponentiate_from(const T* x, T most, T* y, int64_t count) {
+  return exponentiate(x, Pack<T>(most), y, count);
+}
+
+template <class T>
+[[gnu::flatten]] void derive_row(T* y, T scale, T* g, T mean, int64_t count) {
+  using V = Pack<T>;
+  for_each_vector<T>(count, [&](int64_t i, int64_t lanes) {
+    const V weight = V::load(y + i, lanes) * V(scale);
+    weight.store(y + i, lanes);
+    ((V::load(g + i, lanes) - V(mean)) * weight).store(g + i, lanes);
+  });
+}
+
+template <class T>
+SoftmaxLoops<T> all_loops() {
+  return {&maximum_of<T>, &exponentiate_from<T>, &derive_row<T>};
+}
+
 }  // namespace
 }  // namespace keen::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -103,5 +129,15 @@ void softmax_kernel(const Launch& launch) {
         &by_floating_dtype<softmax_kernel<float, true>, softmax_kernel<double, true>>);
 
 }  // namespace
+
+template <class T>
+const SoftmaxLoops<T>& SoftmaxLoops<T>::get() {
+  static const SoftmaxLoops loops = KEEN_FOR_ISA(all_loops<T>)();
+  return loops;
+}
+
+template struct SoftmaxLoops<float>;
+template struct SoftmaxLoops<double>;
+
 }  // namespace keen::detail
 #endif

@@ -37,6 +37,30 @@ void Walk::skip(size_t dim) {
   sizes_[dim] = 1;
 }
 
+Walk::Cells Walk::take_cells() {
+  constexpr int64_t kLongRun = 16;
+  Cells cells;
+  cells.offsets[0] = {};
+  size_t taken = 0;
+  for (int64_t count = 1; sizes_[taken] < kLongRun;) {
+    count *= sizes_[taken];
+    if (++taken == rank_ || count == 0 || count > Cells::kMost) return cells;
+  }
+  if (taken == 0) return cells;
+  for (size_t dim = 0; dim < taken; ++dim) {
+    for (int64_t cell = cells.count; cell < cells.count * sizes_[dim]; ++cell) {
+      for (size_t i = 0; i < kMaxArrays; ++i)
+        cells.offsets[cell][i] = cells.offsets[cell - cells.count][i] + strides_[dim][i];
+    }
+    cells.count *= sizes_[dim];
+  }
+  std::shift_left(sizes_, sizes_ + rank_, static_cast<int64_t>(taken));
+  std::shift_left(strides_, strides_ + rank_, static_cast<int64_t>(taken));
+  rank_ -= taken;
+  count_ /= cells.count;
+  return cells;
+}
+
 void Walk::for_each_run(int64_t begin, int64_t end, Run run) const {
   if (begin >= end) return;
   int64_t index[kMaxRank];
@@ -61,8 +85,25 @@ void Walk::for_each_run(int64_t begin, int64_t end, Run run) const {
   }
 }
 
-void Walk::for_each_run_in_parallel(Run run) const {
-  parallel_for(count_, kGrain, [&](int64_t begin, int64_t end) { for_each_run(begin, end, run); });
+void Walk::for_each_run_in_parallel(Run run, int64_t cells) const {
+  parallel_for(count_, kGrain / cells,
+               [&](int64_t begin, int64_t end) { for_each_run(begin, end, run); });
+}
+
+void Walk::for_each_long_run(Run run) {
+  const Cells cells = take_cells();
+  if (cells.count == 1) return for_each_run_in_parallel(run);
+  const auto run_each_cell = [&](const PerArray& offsets, int64_t count) {
+    // Few enough rows to stay in the cache from one cell to the next.
+    constexpr int64_t kRows = 128;
+    for (int64_t done = 0; done < count; done += kRows) {
+      for (PerArray at : std::span(cells.offsets, cells.count)) {
+        for (size_t i = 0; i < kMaxArrays; ++i) at[i] += offsets[i] + done * strides_[0][i];
+        run(at, std::min(kRows, count - done));
+      }
+    }
+  };
+  for_each_run_in_parallel(run_each_cell, cells.count);
 }
 
 }  // namespace keen::detail

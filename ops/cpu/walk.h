@@ -28,10 +28,24 @@ class Walk {
   /// Leaves a dimension to the caller: it stays, with size 1.
   void skip(size_t dim);
 
+  /// The offsets of the elements that make up one element of the walk.
+  struct Cells {
+    static constexpr int64_t kMost = 32;
+    int64_t count = 1;
+    PerArray offsets[kMost];
+  };
+  /// A call for each run costs too much if runs are short. Where a long dimension lies just outside
+  /// a few short ones, this leaves those to the caller, and runs then go along the long one.
+  /// Otherwise there is one cell, at the offset 0.
+  Cells take_cells();
+
   /// Calls `run` for the elements [begin, end) of the walk. Within a run, strides(0) apply.
   void for_each_run(int64_t begin, int64_t end, Run run) const;
-  /// The same for all elements, on several threads if there are enough.
-  void for_each_run_in_parallel(Run run) const;
+  /// The same for all elements, on several threads if there are enough. Each stands for `cells`.
+  void for_each_run_in_parallel(Run run, int64_t cells = 1) const;
+  /// Takes the cells, and makes runs for each. They come in any order, and strides(0) changes
+  /// first.
+  void for_each_long_run(Run run);
 
  private:
   size_t rank_ = 0;

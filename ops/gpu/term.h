@@ -80,6 +80,8 @@ inline Term log1p(const Term& x) { return Term::emit("T", "log1p({})", x); }
 inline Term atan(const Term& x) { return Term::emit("T", "atan({})", x); }
 inline Term erf(const Term& x) { return Term::emit("T", "erf({})", x); }
 inline Term erfc(const Term& x) { return Term::emit("T", "erfc({})", x); }
+inline Term erfinv(const Term& x) { return Term::emit("T", "erfinv({})", x); }
+inline Term lgamma(const Term& x) { return Term::emit("T", "lgamma({})", x); }
 inline Term is_inf(const Term& x) { return Term::emit("bool", "keen_is_inf({})", x); }
 inline Term bit_and(const Term& a, const Term& b) { return Term::emit("T", "{} & {}", a, b); }
 inline Term bit_or(const Term& a, const Term& b) { return Term::emit("T", "{} | {}", a, b); }

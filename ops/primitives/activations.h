@@ -1,6 +1,6 @@
 #pragma once
 
-// Activation functions. Operands after the first are numbers, which have no gradient.
+// Activation functions. Unless one says otherwise, operands after the first are numbers.
 
 #include <keen/ops/activations.h>
 #include <keen/ops/primitives/formula.h>
@@ -151,17 +151,18 @@ struct HardswishOp : Elementwise<1, DtypeRule::kFloating> {
   }
 };
 
+/// The slope may be a tensor with a gradient.
 struct LeakyReluOp : Elementwise<2, DtypeRule::kFloating> {
   static constexpr char kName[] = "leaky_relu";
-  static constexpr Saves kSaves = {kInput0 | kInput1};
+  static constexpr Saves kSaves = {kInput0 | kInput1, kInput0};
   template <class V>
   static V formula(V x, V slope) {
     return choose(x > V(0), x, x * slope);
   }
   void derive(Backward& b) const {
-    const Tensor x = widened(b.input(0));
-    const Tensor& slope = b.input(1);
-    b.set(0, where(x > 0, b.grad(), b.grad() * slope));
+    const Tensor positive = b.input(0) > 0;
+    if (b.needs(1)) b.set(1, where(positive, 0, b.grad() * widened(b.input(0))));
+    if (b.needs(0)) b.set(0, where(positive, b.grad(), b.grad() * b.input(1)));
   }
 };
 
@@ -176,7 +177,7 @@ struct EluOp : Elementwise<3, DtypeRule::kFloating> {
     const Tensor x = widened(b.input(0));
     const Tensor& alpha = b.input(1);
     const Tensor& scale = b.input(2);
-    b.set(0, b.take_grad() * (where(x > 0, 1, exp(clamp_max(x, 0)) * alpha) * scale));
+    b.set(0, b.take_grad() * (where(x > 0, 1, exp(where(x > 0, 0, x)) * alpha) * scale));
   }
 };
 
@@ -209,6 +210,49 @@ struct HardtanhOp : Elementwise<3, DtypeRule::kNumeric> {
     const Tensor& high = b.input(2);
     b.set(0, where(logical_or(x <= low, x >= high), 0, b.take_grad()));
   }
+};
+
+struct ThresholdOp : Elementwise<3, DtypeRule::kNumeric> {
+  static constexpr char kName[] = "threshold";
+  static constexpr uint8_t kTraits = kElementwise | kPicks;
+  static constexpr Saves kSaves = {kInput0 | kInput1};
+  template <class V>
+  static V formula(V x, V limit, V value) {
+    return choose(x <= limit, value, x);
+  }
+  void derive(Backward& b) const {
+    b.set(0, where(widened(b.input(0)) <= b.input(1), 0, b.take_grad()));
+  }
+};
+
+struct HardshrinkOp : Elementwise<2, DtypeRule::kFloating> {
+  static constexpr char kName[] = "hardshrink";
+  static constexpr Saves kSaves = {kInput0 | kInput1};
+  template <class V>
+  static V formula(V x, V limit) {
+    return choose(abs(x) <= limit, V(0), x);
+  }
+  void derive(Backward& b) const {
+    b.set(0, where(abs(widened(b.input(0))) <= b.input(1), 0, b.take_grad()));
+  }
+};
+
+struct SoftshrinkOp : HardshrinkOp {
+  static constexpr char kName[] = "softshrink";
+  template <class V>
+  static V formula(V x, V limit) {
+    return choose(abs(x) <= limit, V(0), x - copysign(limit, x));
+  }
+};
+
+struct SoftsignOp : Elementwise<1, DtypeRule::kFloating> {
+  static constexpr char kName[] = "softsign";
+  static constexpr Saves kSaves = {kInput0};
+  template <class V>
+  static V formula(V x) {
+    return x / (V(1) + abs(x));
+  }
+  void derive(Backward& b) const { b.set(0, b.take_grad() / square(abs(widened(b.input(0))) + 1)); }
 };
 
 }  // namespace keen::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Elementwise arithmetic, rounding and extrema.
+// Elementwise arithmetic and rounding.
 
 #include <keen/ops/primitives/formula.h>
 
@@ -126,15 +126,16 @@ struct AddOp : Elementwise<2, DtypeRule::kAny> {
   }
 };
 
-/// x + alpha * y, where alpha is a number.
+/// x + alpha * y.
 struct AddScaledOp : Elementwise<3, DtypeRule::kAny> {
   static constexpr char kName[] = "add_scaled";
-  static constexpr Saves kSaves = {0, kInput2};
+  static constexpr Saves kSaves = {0, kInput2, kInput1};
   template <class V>
   static V formula(V x, V y, V alpha) {
     return mul_add(alpha, y, x);
   }
   void derive(Backward& b) const {
+    if (b.needs(2)) b.set(2, b.grad() * b.input(1));
     if (b.needs(1)) b.set(1, b.grad() * b.input(2));
     if (b.needs(0)) b.set(0, b.take_grad());
   }
@@ -297,83 +298,6 @@ struct LerpOp : Elementwise<3, DtypeRule::kFloating> {
     if (b.needs(2)) b.set(2, b.grad() * (widened(b.input(1)) - b.input(0)));
     if (b.needs(1)) b.set(1, b.grad() * b.input(2));
     if (b.needs(0)) b.set(0, b.grad() * (1 - b.input(2)));
-  }
-};
-
-struct MaximumOp : Elementwise<2, DtypeRule::kAny> {
-  static constexpr char kName[] = "maximum";
-  static constexpr uint8_t kTraits = kElementwise | kPicks;
-  static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
-  template <class V>
-  static V formula(V x, V y) {
-    return choose((x > y) | is_nan(x), x, y);
-  }
-  void derive(Backward& b) const {
-    const Tensor shared = where(b.input(0) == b.input(1), b.grad() / 2, b.grad());
-    if (b.needs(0)) b.set(0, where(b.input(0) < b.input(1), 0, shared));
-    if (b.needs(1)) b.set(1, where(b.input(0) > b.input(1), 0, shared));
-  }
-};
-
-struct MinimumOp : Elementwise<2, DtypeRule::kAny> {
-  static constexpr char kName[] = "minimum";
-  static constexpr uint8_t kTraits = kElementwise | kPicks;
-  static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
-  template <class V>
-  static V formula(V x, V y) {
-    return choose((x < y) | is_nan(x), x, y);
-  }
-  void derive(Backward& b) const {
-    const Tensor shared = where(b.input(0) == b.input(1), b.grad() / 2, b.grad());
-    if (b.needs(0)) b.set(0, where(b.input(0) > b.input(1), 0, shared));
-    if (b.needs(1)) b.set(1, where(b.input(0) < b.input(1), 0, shared));
-  }
-};
-
-/// maximum(), but at a tie the first operand has all the gradient.
-struct ClampMinOp : MaximumOp {
-  static constexpr char kName[] = "clamp_min";
-  void derive(Backward& b) const {
-    if (b.needs(0)) b.set(0, where(b.input(0) >= b.input(1), b.grad(), 0));
-    if (b.needs(1)) b.set(1, where(b.input(0) < b.input(1), b.grad(), 0));
-  }
-};
-
-struct ClampMaxOp : MinimumOp {
-  static constexpr char kName[] = "clamp_max";
-  void derive(Backward& b) const {
-    if (b.needs(0)) b.set(0, where(b.input(0) <= b.input(1), b.grad(), 0));
-    if (b.needs(1)) b.set(1, where(b.input(0) > b.input(1), b.grad(), 0));
-  }
-};
-
-struct FmaxOp : Elementwise<2, DtypeRule::kAny> {
-  static constexpr char kName[] = "fmax";
-  static constexpr uint8_t kTraits = kElementwise | kPicks;
-  static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
-  template <class V>
-  static V formula(V x, V y) {
-    return choose((x > y) | is_nan(y), x, y);
-  }
-  void derive(Backward& b) const {
-    const Tensor first = logical_or(b.input(0) >= b.input(1), isnan(b.input(1)));
-    if (b.needs(0)) b.set(0, where(first, b.grad(), 0));
-    if (b.needs(1)) b.set(1, where(first, 0, b.grad()));
-  }
-};
-
-struct FminOp : Elementwise<2, DtypeRule::kAny> {
-  static constexpr char kName[] = "fmin";
-  static constexpr uint8_t kTraits = kElementwise | kPicks;
-  static constexpr Saves kSaves = {kInput0 | kInput1, kInput0 | kInput1};
-  template <class V>
-  static V formula(V x, V y) {
-    return choose((x < y) | is_nan(y), x, y);
-  }
-  void derive(Backward& b) const {
-    const Tensor first = logical_or(b.input(0) <= b.input(1), isnan(b.input(1)));
-    if (b.needs(0)) b.set(0, where(first, b.grad(), 0));
-    if (b.needs(1)) b.set(1, where(first, 0, b.grad()));
   }
 };
 

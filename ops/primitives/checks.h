@@ -6,6 +6,8 @@
 #include <keen/core/geometry.h>
 #include <keen/dispatch/op.h>
 
+#include <cfloat>
+
 namespace keen::detail {
 
 inline void check_arithmetic(const char* op, Dtype dtype) {
@@ -31,15 +33,16 @@ inline Scalar as_setting(const char* op, Scalar value, Dtype dtype) {
   return whole;
 }
 
+/// Of a floating-point dtype that takes part in arithmetic.
+inline double largest_finite(Dtype dtype) {
+  return dtype == kFloat64   ? DBL_MAX
+         : dtype == kFloat32 ? FLT_MAX
+         : dtype == kFloat16 ? 65504
+                             : 0x1.FEp127;
+}
+
 /// float32 for a narrow float, and else `dtype` itself.
 inline Dtype without_narrowing(Dtype dtype) { return is_narrow_float(dtype) ? kFloat32 : dtype; }
-
-/// Runs `body` on x in the dtype that it is computed in, and rounds only the result to that of x.
-template <class Body>
-Tensor computing_wide(const Tensor& x, const Body& body) {
-  if (!is_narrow_float(x.dtype()) || is_storage_only(x.dtype())) return body(x);
-  return body(x.to(kFloat32)).to(x.dtype());
-}
 
 inline void check_same_dtype(const char* op, Inputs inputs) {
   for (size_t i = 1; i < inputs.size(); ++i) {
@@ -48,6 +51,12 @@ inline void check_same_dtype(const char* op, Inputs inputs) {
            inputs[0].dtype(), inputs[i].dtype());
     }
   }
+}
+
+template <class... Tensors>
+void check_same_dtype(const char* op, const Tensor& first, const Tensors&... others) {
+  const std::array<const Tensor*, sizeof...(Tensors) + 1> inputs{&first, &others...};
+  check_same_dtype(op, Inputs(inputs));
 }
 
 /// `what` is the argument's name.

@@ -1,7 +1,7 @@
 #pragma once
 
 // A convolution is linear in its input and in its weight, and so are its two gradients. The three
-// are therefore each other's derivatives.
+// are therefore each other's derivatives. The public functions check dtypes, ranks and channels.
 
 #include <keen/dispatch/backward.h>
 #include <keen/dispatch/call.h>
@@ -24,20 +24,9 @@ struct Conv2dOp : Convolution {
   static constexpr Saves kSaves = {kInput1, kInput0};
 
   void infer(Inputs inputs, Spec& result) const {
-    check_floating(kName, result.dtype);
     check_same_dtype(kName, inputs);
-    check_rank(kName, "weight", inputs[1], 4);
     const DimSpan x = sizes_of(inputs[0]);
     const Ints w = inputs[1].sizes();
-    if (groups < 1 || w[0] % groups != 0) {
-      fail(ErrorKind::kValue, kName, "cannot split the {} output channels into {} groups", w[0],
-           groups);
-    }
-    if (!same(x[1], Dim(w[1]) * groups)) {
-      fail(ErrorKind::kShape, kName,
-           "the weight {} in {} group(s) expects {} input channels, but the input {} has {}", w,
-           groups, w[1] * groups, Shape(x), x[1]);
-    }
     if (inputs.size() == 3) check_shape(kName, "bias", inputs[2], {w[0]});
     const SlidingWindow window{{w[2], w[3]}, stride, padding, dilation, false};
     lay_channels_last(window.result_shape(kName, x, w[0]), result);

@@ -33,6 +33,10 @@ struct CloneOp {
   void derive(Backward& b) const { b.set(0, b.take_grad()); }
 };
 
+inline Tensor row_major_clone(const Tensor& x) {
+  return call(CloneOp{x.dtype(), x.device(), /*row_major=*/true}, x);
+}
+
 /// (destination, source), always in place.
 struct CopyOp {
   static constexpr char kName[] = "copy";
@@ -66,6 +70,21 @@ struct FlipOp {
   void derive(Backward& b) const { b.set(0, b.grad().flip(dims)); }
 };
 
+/// Keeps one side of a diagonal of each matrix, that diagonal included, and zeroes the other.
+struct TriangleOp {
+  static constexpr char kName[] = "triangle";
+  int64_t diagonal;
+  bool upper;
+  KEEN_ATTRIBUTES(diagonal, upper)
+
+  void infer(Inputs inputs, Spec& result) const {
+    result.sizes = sizes_of(inputs[0]);
+    if (result.sizes.size() < 2)
+      fail(ErrorKind::kShape, kName, "expected matrices, but got {}", result.sizes);
+  }
+  void derive(Backward& b) const { b.set(0, call(*this, b.grad())); }
+};
+
 struct CatOp {
   static constexpr char kName[] = "cat";
   int64_t dim;
@@ -93,7 +112,8 @@ struct CatOp {
     Dim start = 0;
     for (size_t i = 0; i < b.input_count(); ++i) {
       const Dim length = b.input_sizes(i)[dim];
-      if (b.needs(i)) b.set(i, b.grad().narrow(dim, start, length));
+      // A trace cannot always tell that a sum of sizes is not negative.
+      if (b.needs(i)) b.set(i, b.grad().narrow(dim, larger(start, 0), length));
       start += length;
     }
   }

@@ -4,7 +4,9 @@
 
 #include <keen/ops/primitives/activations.h>
 #include <keen/ops/primitives/arithmetic.h>
+#include <keen/ops/primitives/limits.h>
 #include <keen/ops/primitives/logic.h>
+#include <keen/ops/primitives/special.h>
 #include <keen/ops/primitives/transcendental.h>
 
 namespace keen::detail {
@@ -19,7 +21,9 @@ void for_each_elementwise_op(const Visit& visit) {
   const auto each = [&](auto... defs) { (visit(defs), ...); };
   each(AddScaledOp{}, TruncDivideOp{}, LerpOp{}, WhereOp{}, TanhGradOp{});
   each(ReluGradOp{}, SigmoidGradOp{}, GeluOp{}, GeluTanhOp{}, LeakyReluOp{}, EluOp{}, SoftplusOp{},
-       HardtanhOp{});
+       HardtanhOp{}, ThresholdOp{}, HardshrinkOp{}, SoftshrinkOp{});
+  each(ClampOp{}, ReplaceNanOp{}, ReplaceInfOp{}, PolygammaOp{}, LogitOp{}, BinaryCrossEntropyOp{},
+       HuberOp{});
 }
 
 /// Def::formula() on the first Def::kArity of `operands`.

@@ -1,13 +1,14 @@
 #pragma once
 
 // What the definitions of elementwise ops are written with. A formula may use + - * /, comparisons
-// joined by & and |, V(constant), and the functions that both ops/cpu/pack_math.h and
+// joined by & and |, V(constant), and the functions that both the headers ops/cpu/pack*.h and
 // ops/gpu/term.h have. A derivative uses public ops.
 
 #include <keen/ops/creation.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/elementwise_family.h>
 
+#include <cmath>
 #include <numbers>
 
 namespace keen::detail {

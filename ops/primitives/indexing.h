@@ -1,84 +1,79 @@
 #pragma once
 
-// Indices are int64, and the input has at least one dimension: the public functions see to that.
+// Ops on whole slices. Indices are int64, and dimensions are in range: the public functions see to
+// that.
 
 #include <keen/dispatch/backward.h>
 #include <keen/ops/creation.h>
-#include <keen/ops/indexing.h>
 #include <keen/ops/primitives/checks.h>
+#include <keen/ops/primitives/sorting.h>
 
 namespace keen::detail {
 
-/// Throws unless `index` has the rank of x and, outside `dim`, no larger size.
-inline void check_index_fits(const char* op, const Tensor& x, int64_t dim, const Tensor& index) {
-  bool fits = index.dim() == x.dim();
-  for (int64_t i = 0; fits && i < x.dim(); ++i) {
-    fits = i == dim || !known_less(x.sym_size(i), index.sym_size(i));
-  }
-  if (!fits) {
-    fail(
-        ErrorKind::kShape, op,
-        "the index {} must have the rank of the input {} and, outside dimension {}, no larger size",
-        index.sym_sizes(), x.sym_sizes(), dim);
-  }
+/// (index, ...), of one shape: the row-major place that they name in `sizes`. A negative index
+/// counts from the end.
+struct RavelOp {
+  static constexpr char kName[] = "ravel";
+  Shape sizes;
+  /// Which dimension each size is, for errors.
+  Ints dims;
+  KEEN_ATTRIBUTES(sizes, dims)
+
+  void infer(Inputs inputs, Spec& result) const { result.sizes = sizes_of(inputs[0]); }
+};
+
+/// `sizes`, with the `count` dimensions from `dim` as one of `length`.
+inline Shape with_merged(DimSpan sizes, int64_t dim, int64_t count, Dim length) {
+  Shape shape = sizes;
+  for (int64_t i = 1; i < count; ++i) shape.erase(dim);
+  shape[dim] = length;
+  return shape;
 }
 
-/// (x, index)
-struct GatherOp {
-  static constexpr char kName[] = "gather";
-  static constexpr Saves kSaves = {kInput1};
-  int64_t dim;
-  KEEN_ATTRIBUTES(dim)
-
-  void infer(Inputs inputs, Spec& result) const {
-    check_index_fits(kName, inputs[0], dim, inputs[1]);
-    result.sizes = sizes_of(inputs[1]);
-  }
-  void derive(Backward& b) const {
-    const Tensor nothing = zeros({}, b.grad().options()).expand(b.input_sizes(0));
-    b.set(0, scatter_add(nothing, dim, b.input(1), b.grad()));
-  }
-};
-
-/// (x, index, source), the last two of one shape.
-struct ScatterAddOp {
-  static constexpr char kName[] = "scatter_add";
-  static constexpr Saves kSaves = {0, 0, kInput1};
-  int64_t dim;
-  KEEN_ATTRIBUTES(dim)
-
-  void infer(Inputs inputs, Spec& result) const {
-    check_index_fits(kName, inputs[0], dim, inputs[1]);
-    check_shape(kName, "source", inputs[2], sizes_of(inputs[1]));
-    const std::array values{&inputs[0], &inputs[2]};
-    check_same_dtype(kName, Inputs(values));
-    check_arithmetic(kName, result.dtype);
-    result.sizes = sizes_of(inputs[0]);
-  }
-  void derive(Backward& b) const {
-    if (b.needs(2)) b.set(2, gather(b.grad(), dim, b.input(1)));
-    if (b.needs(0)) b.set(0, b.take_grad());
-  }
-};
-
-/// (x, index). gather() could do it, but this copies whole rows.
+/// (x, index). The index names places in the `count` dimensions from `dim`, as if they were
+/// flattened.
 struct IndexSelectOp {
   static constexpr char kName[] = "index_select";
   static constexpr Saves kSaves = {kInput1};
   int64_t dim;
-  KEEN_ATTRIBUTES(dim)
+  int64_t count;
+  KEEN_ATTRIBUTES(dim, count)
 
   void infer(Inputs inputs, Spec& result) const {
     check_rank(kName, "index", inputs[1], 1);
+    result.sizes = with_merged(sizes_of(inputs[0]), dim, count, inputs[1].sym_size(0));
+  }
+  void derive(Backward& b) const;
+};
+
+/// (x, index, values): writes or adds to what IndexSelectOp would read. It may be called in place.
+struct IndexPutOp {
+  static constexpr char kName[] = "index_put";
+  static constexpr Saves kSaves = {kInput1, 0, kInput1};
+  int64_t dim;
+  int64_t count;
+  bool accumulate;
+  KEEN_ATTRIBUTES(dim, count, accumulate)
+
+  void infer(Inputs inputs, Spec& result) const {
+    check_rank(kName, "index", inputs[1], 1);
+    check_same_dtype(kName, inputs[0], inputs[2]);
+    if (accumulate) check_arithmetic(kName, result.dtype);
     result.sizes = sizes_of(inputs[0]);
-    result.sizes[dim] = inputs[1].sym_size(0);
+    check_shape(kName, "source", inputs[2],
+                with_merged(result.sizes, dim, count, inputs[1].sym_size(0)));
   }
   void derive(Backward& b) const {
-    Shape along = Shape::filled(b.grad().dim(), 1);
-    along[dim] = b.grad().sym_size(dim);
-    const Tensor nothing = zeros({}, b.grad().options()).expand(b.input_sizes(0));
-    b.set(0, scatter_add(nothing, dim, b.input(1).view(along).expand_as(b.grad()), b.grad()));
+    if (b.needs(2)) b.set(2, call(IndexSelectOp{dim, count}, b.grad(), b.input(1)));
+    if (!b.needs(0)) return;
+    if (accumulate) return b.set(0, b.take_grad());
+    b.set(0, call(*this, b.grad(), b.input(1), b.grad().new_zeros({}).expand(b.input_sizes(2))));
   }
 };
+
+inline void IndexSelectOp::derive(Backward& b) const {
+  const Tensor nothing = b.grad().new_zeros({}).expand(b.input_sizes(0));
+  b.set(0, call(IndexPutOp{dim, count, true}, nothing, b.input(1), b.grad()));
+}
 
 }  // namespace keen::detail

@@ -5,8 +5,6 @@
 
 #include <keen/ops/primitives/creation.h>
 
-#include <cfloat>
-
 namespace keen::detail {
 
 struct UniformOp {
@@ -22,7 +20,7 @@ struct UniformOp {
 
   void infer(Inputs /*inputs*/, Spec& result) const {
     check_floating(kName, dtype);
-    const double most = dtype == kFloat64 ? DBL_MAX : dtype == kFloat16 ? 65504 : FLT_MAX;
+    const double most = largest_finite(dtype);
     if (!(from <= to && from >= -most && to <= most && to - from <= most)) {
       fail(ErrorKind::kValue, kName, "expected a finite range of {}, but got [{}, {})", dtype, from,
            to);

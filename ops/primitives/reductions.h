@@ -74,6 +74,27 @@ struct SumOp : Reduce {
   }
 };
 
+struct NansumOp : Reduce {
+  static constexpr char kName[] = "nansum";
+  static constexpr Saves kSaves = {kInput0};
+
+  void infer(Inputs inputs, Spec& result) const {
+    check_floating(kName, result.dtype);
+    result.sizes = reduced_shape(kName, sizes_of(inputs[0]), keepdim);
+  }
+  void derive(Backward& b) const {
+    b.set(0, where(isnan(b.input(0)), 0, line_up(kName, b.grad(), b.input_sizes(0))));
+  }
+};
+
+struct ProdOp : Reduce {
+  static constexpr char kName[] = "prod";
+  static constexpr Saves kSaves = {kInput0};
+
+  void infer(Inputs inputs, Spec& result) const { SumOp{*this}.infer(inputs, result); }
+  void derive(Backward& b) const;
+};
+
 struct AmaxOp : Reduce {
   static constexpr char kName[] = "amax";
   static constexpr Saves kSaves = {kInput0 | kResult0};

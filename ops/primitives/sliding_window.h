@@ -2,7 +2,7 @@
 
 // What convolution and pooling share.
 
-#include <keen/ops/primitives/checks.h>
+#include <keen/ops/composing.h>
 
 namespace keen::detail {
 
@@ -26,6 +26,14 @@ inline void check_at_least(const char* op, const char* what, Size2 value, int64_
   }
 }
 
+inline void check_window(const char* op, Size2 kernel, Size2 stride, Size2 padding,
+                         Size2 dilation) {
+  check_at_least(op, "kernel size", kernel, 1);
+  check_at_least(op, "stride", stride, 1);
+  check_at_least(op, "padding", padding, 0);
+  check_at_least(op, "dilation", dilation, 1);
+}
+
 struct SlidingWindow {
   Size2 kernel;
   Size2 stride;
@@ -35,10 +43,7 @@ struct SlidingWindow {
 
   /// The shape of an image of `channels` with one pixel for each place of the window on `input`.
   Shape result_shape(const char* op, DimSpan input, Dim channels) const {
-    check_at_least(op, "kernel size", kernel, 1);
-    check_at_least(op, "stride", stride, 1);
-    check_at_least(op, "padding", padding, 0);
-    check_at_least(op, "dilation", dilation, 1);
+    check_window(op, kernel, stride, padding, dilation);
     const Dim h = places(input[2], kernel.h, stride.h, padding.h, dilation.h);
     const Dim w = places(input[3], kernel.w, stride.w, padding.w, dilation.w);
     if (known_less(h, 1) || known_less(w, 1) || same(input[2], 0) || same(input[3], 0)) {
@@ -58,15 +63,46 @@ struct SlidingWindow {
   }
 };
 
-/// Calls `body` on x [batch, channels, h, w], or on a batch of the one image x [channels, h, w].
+/// Calls `body` on x [batch, channels, ...] with `rank` more dimensions, or on a batch of the one x
+/// [channels, ...].
 template <class Body>
-Tensor on_images(const char* op, const Tensor& x, const Body& body) {
-  if (x.defined() && x.dim() == 3) return as_new(body(x.unsqueeze(0)).squeeze(0));
-  if (x.defined() && x.dim() != 4) {
-    fail(ErrorKind::kShape, op, "expected [batch, channels, h, w] or [channels, h, w], but got {}",
-         x.sym_sizes());
-  }
-  return body(x);
+Tensor on_batch(const char* op, const Tensor& x, int64_t rank, const Body& body) {
+  return as_op(op, [&] {
+    if (x.dim() == rank + 1) return as_new(body(x.unsqueeze(0)).squeeze(0));
+    if (x.dim() != rank + 2) {
+      fail(ErrorKind::kShape, op, "expected [batch, channels, {0}] or [channels, {0}], but got {1}",
+           rank == 1   ? "length"
+           : rank == 2 ? "h, w"
+                       : "d, h, w",
+           x.sym_sizes());
+    }
+    return as_new(body(x));
+  });
+}
+
+// A setting for the images that a signal or a volume is treated as. `neutral` is what changes
+// nothing.
+inline Size2 plane_of(int64_t size, int64_t neutral) { return {neutral, size}; }
+inline Size2 plane_of(Size2 size, int64_t /*neutral*/) { return size; }
+inline Size2 plane_of(Size3 size, int64_t /*neutral*/) { return {size.h, size.w}; }
+
+/// Marks a new tensor whose layout a composition has chosen.
+inline Tensor as_relaid(Tensor x) {
+  if (!x.is_contiguous()) header_of(x).flags |= kRelaid;
+  return x;
+}
+
+/// The planes of volumes as images [batch * depth, channels, h, w], which are channels-last if they
+/// are a copy.
+inline Tensor as_images(const Tensor& volumes) {
+  const Shape v = volumes.sym_sizes();
+  return reshaped(volumes.movedim(1, -1), {v[0] * v[2], v[3], v[4], v[1]}).movedim(-1, 1);
+}
+
+/// The inverse, as a view.
+inline Tensor as_volumes(const Tensor& images, Dim batch, Dim depth) {
+  const Shape i = images.sym_sizes();
+  return as_relaid(reshaped(images, {batch, depth, i[1], i[2], i[3]}).transpose(1, 2));
 }
 
 }  // namespace keen::detail

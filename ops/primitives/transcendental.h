@@ -1,12 +1,11 @@
 #pragma once
 
-// Exponentials, logarithms, trigonometric and hyperbolic functions, and the error function.
+// Exponentials, logarithms, and trigonometric and hyperbolic functions.
 
 #include <keen/ops/primitives/formula.h>
 
 namespace keen::detail {
 
-inline constexpr double kTwoOverRootPi = 2 * std::numbers::inv_sqrtpi;
 /// Above this, x * x + 1 is x * x in every dtype.
 inline constexpr double kHuge = 0x1p28;
 
@@ -212,7 +211,8 @@ struct Atan2Op : Elementwise<2, DtypeRule::kFloating> {
   void derive(Backward& b) const {
     const Tensor y = b.input(0).to(wide_dtype(b));
     const Tensor x = b.input(1).to(wide_dtype(b));
-    const Tensor scale = b.grad() / (square(x) + square(y));
+    const Tensor norm = square(x) + square(y);
+    const Tensor scale = b.grad() / where(norm == 0, HUGE_VAL, norm);
     if (b.needs(0)) b.set(0, scale * x);
     if (b.needs(1)) b.set(1, -scale * y);
   }
@@ -313,32 +313,6 @@ struct AtanhOp : Elementwise<1, DtypeRule::kFloating> {
   void derive(Backward& b) const {
     const Tensor x = widened(b.input(0));
     b.set(0, b.take_grad() / ((1 - x) * (1 + x)));
-  }
-};
-
-struct ErfOp : Elementwise<1, DtypeRule::kFloating> {
-  static constexpr char kName[] = "erf";
-  static constexpr Saves kSaves = {kInput0};
-  template <class V>
-  static V formula(V x) {
-    return erf(x);
-  }
-  void derive(Backward& b) const {
-    const Tensor x = widened(b.input(0));
-    b.set(0, b.take_grad() * (exp(-square(x)) * kTwoOverRootPi));
-  }
-};
-
-struct ErfcOp : Elementwise<1, DtypeRule::kFloating> {
-  static constexpr char kName[] = "erfc";
-  static constexpr Saves kSaves = {kInput0};
-  template <class V>
-  static V formula(V x) {
-    return erfc(x);
-  }
-  void derive(Backward& b) const {
-    const Tensor x = widened(b.input(0));
-    b.set(0, b.take_grad() * (exp(-square(x)) * -kTwoOverRootPi));
   }
 };
 

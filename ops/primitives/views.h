@@ -168,8 +168,73 @@ struct DiagonalOp {
   void derive(Backward& b) const { derive_part(*this, b); }
 };
 
-/// Any sizes and strides over a flat tensor, in which only a stride of zero may repeat an element.
-/// The tape uses it to find a view in its base.
+/// The inverse of unfold() where windows do not overlap, and where they do, their sum: `length`
+/// indices of `dim`, from windows that start `step` apart and whose elements are `spacing` apart.
+Tensor add_windows(const Tensor& windows, int64_t dim, Dim length, int64_t step,
+                   int64_t spacing = 1);
+
+struct UnfoldOp {
+  static constexpr char kName[] = "unfold";
+  static constexpr uint8_t kTraits = kView;
+  int64_t dim;
+  int64_t size;
+  int64_t step;
+  KEEN_ATTRIBUTES(dim, size, step)
+
+  void infer(Inputs inputs, Spec& result) const {
+    keep_geometry(inputs[0], result);
+    if (size < 0 || step < 1 || known_less(result.sizes[dim], size)) {
+      fail(ErrorKind::kValue, kName,
+           "cannot take windows of {}, {} apart, from dimension {} of size {}", size, step, dim,
+           result.sizes[dim]);
+    }
+    result.sizes[dim] = (result.sizes[dim] - size) / step + 1;
+    result.sizes.push_back(size);
+    result.strides.push_back(result.strides[dim]);
+    // A step that is never taken could only make the stride overflow.
+    if (!same(result.sizes[dim], 1)) result.strides[dim] *= step;
+  }
+  void derive(Backward& b) const {
+    b.set(0, add_windows(b.grad(), dim, b.input_sizes(0)[dim], step));
+  }
+};
+
+struct ViewDtypeOp {
+  static constexpr char kName[] = "view_dtype";
+  static constexpr uint16_t kTraits = kView | kDetaches | kReinterprets;
+  Dtype dtype;
+  KEEN_ATTRIBUTES(dtype)
+
+  void infer(Inputs inputs, Spec& result) const {
+    const Header& x = header_of(inputs[0]);
+    keep_geometry(inputs[0], result);
+    result.dtype = dtype;
+    if (dtype == kBool)
+      fail(ErrorKind::kDtype, "view",
+           "cannot view {} as bool, whose bytes must be 0 or 1; use to()", x.dtype);
+    const size_t from = element_size(x.dtype);
+    const size_t to = element_size(dtype);
+    if (from == to) return;
+    bool fits = x.rank > 0 && same(result.strides.back(), 1) &&
+                reinterpret_cast<uintptr_t>(x.data) % to == 0;
+    const auto rescale = [&](Dim count) {
+      const Dim scaled = count * from / to;
+      fits = fits && same(scaled * to, count * from);
+      return scaled;
+    };
+    rescale(x.offset);
+    for (size_t i = 0; i + 1 < x.rank; ++i) result.strides[i] = rescale(result.strides[i]);
+    if (fits) result.sizes.back() = rescale(result.sizes.back());
+    if (!fits) {
+      fail(ErrorKind::kShape, "view",
+           "cannot view {} {} with the strides {} and the offset {} as {}: the last dimension must "
+           "have the stride 1, and hold whole, aligned elements",
+           x.dtype, Shape(x.sizes()), Shape(x.strides()), x.offset, dtype);
+    }
+  }
+};
+
+/// Any sizes and strides over a flat tensor. The tape uses it to find a view in its base.
 struct WindowOp {
   static constexpr char kName[] = "window";
   static constexpr uint8_t kTraits = kView;
@@ -190,7 +255,12 @@ struct WindowOp {
       if (same(strides[i], 0) && !same(sizes[i], 0)) distinct.sizes[i] = 1;
     }
     Tensor flat = zeros({count}, values.options());
-    call(distinct, flat).copy_(values.sum_to_size(distinct.sizes));
+    const Tensor sums = values.sum_to_size(distinct.sizes);
+    if (has_overlapping_strides(sizes, strides)) {
+      return flat.index_add(0, call(distinct, arange(count, flat.device())).flatten(),
+                            sums.flatten());
+    }
+    call(distinct, flat).copy_(sums);
     return flat;
   }
   void derive(Backward& b) const { b.set(0, spread(b.grad(), b.input_sizes(0)[0])); }

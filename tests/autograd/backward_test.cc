@@ -1,3 +1,4 @@
+#include <latch>
 #include <thread>
 
 #include "tests/expect.h"
@@ -71,7 +72,8 @@ TEST(Backward, SharesAmongTies) {
   EXPECT_TRUE(holds(gradient({2, 2, 1}, [](auto& x) { return x.amax(); }), {0.5, 0.5, 0}));
   EXPECT_TRUE(holds(gradient({2, 2, 1}, [](auto& x) { return x.max(0).values; }), {1, 0, 0}));
   EXPECT_TRUE(holds(gradient({2}, [](auto& x) { return maximum(x, 2); }), {0.5}));
-  EXPECT_TRUE(holds(gradient({2}, [](auto& x) { return x.clamp(2, 2); }), {1}));
+  EXPECT_TRUE(holds(gradient({2}, [](auto& x) { return x.clamp(2, 3); }), {0}));
+  EXPECT_TRUE(holds(gradient({2}, [](auto& x) { return x.clamp(tensor(2), tensor(3)); }), {0.5}));
   EXPECT_TRUE(holds(gradient({{{1, 1}}}, [](auto& x) { return max_pool2d(x, {1, 2}); }), {1, 0}));
 }
 
@@ -138,6 +140,50 @@ TEST(Backward, RunsOnSeveralThreadsIntoOneLeaf) {
   }
   threads.clear();
   EXPECT_TRUE(holds(x.grad(), {6000}));
+}
+
+/// Runs `body` on two threads that start together.
+void race(const std::function<void()>& body) {
+  std::latch start(2);
+  const auto run = [&] {
+    start.arrive_and_wait();
+    body();
+  };
+  const std::jthread other(run);
+  run();
+}
+
+TEST(Backward, OnTwoThreadsThroughOneTapeFailsOnlyWithAnError) {
+  for (int round = 0; round < 300; ++round) {
+    Tensor y = leaf({0.5});
+    for (int i = 0; i < 200; ++i) y = tanh(y);
+    std::atomic<int> failures = 0;
+    race([&] {
+      failures += throws(ErrorKind::kAutograd, "has freed", [&] { y.backward(); }) ? 1 : 0;
+    });
+    ASSERT_EQ(failures, 1);
+  }
+}
+
+TEST(Backward, RunsOnTwoThreadsFromOneViewThatHasFallenBehind) {
+  for (int round = 0; round < 1000; ++round) {
+    const Tensor x = leaf({1, -2});
+    const Tensor view = (x * 1).view({2, 1});
+    view.relu_();
+    race([&] { view.sum().backward({}, true); });
+    ASSERT_TRUE(holds(x.grad(), {2, 0}));
+  }
+}
+
+TEST(Backward, ThatFailsHasChangedNoGradient) {
+  const Tensor x = leaf({1});
+  const Tensor y = leaf({2});
+  const Tensor z = leaf({3});
+  y.mutable_grad() = ones({7});
+  const Tensor sum = x + y + z;
+  sum.retain_grad();
+  EXPECT_ERROR(kAutograd, "was given a grad() of float32 [7]", sum.backward());
+  EXPECT_FALSE(x.grad().defined() || z.grad().defined() || sum.grad().defined());
 }
 
 TEST(Backward, FollowsATapeFromThreadToThread) {

@@ -1,19 +1,11 @@
 #include <keen/ops/primitives/reductions.h>
 
-#include <set>
 #include <thread>
 
 #include "tests/expect.h"
 
 namespace keen::test {
 namespace {
-
-TEST(Registry, HasEachNameOnce) {
-  std::set<std::string> names;
-  for (const detail::Op* op : detail::registered_ops())
-    EXPECT_TRUE(names.insert(op->name).second) << op->name;
-  EXPECT_TRUE(names.contains("conv2d"));
-}
 
 TEST(Attributes, PrintUnderTheirNames) {
   const detail::SumOp op{{{0, 2}, true}};

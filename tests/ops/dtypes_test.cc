@@ -33,6 +33,16 @@ TEST(EveryDtype, CanBeFilledViewedJoinedAndIndexed) {
   }
 }
 
+TEST(Floats, BecomeIntegersAlikeInLongAndShortRuns) {
+  const Tensor values = tensor({-2.75, 300.5, 0x1p31, -0x1p40, kNaN}, kFloat64);
+  for (const Dtype dtype : {kUInt8, kInt32, kInt64, kUInt64}) {
+    for (const Tensor& value : values.unbind(0)) {
+      const Tensor line = cat({zeros({300}), value.to(kFloat32).view({1}), zeros({300})});
+      EXPECT_TRUE(matches(line.to(dtype)[300], value.to(dtype)));
+    }
+  }
+}
+
 TEST(StorageDtypes, TakePartInNoArithmetic) {
   for (const Dtype dtype : {kUInt16, kUInt32, kUInt64, kFloat8_e4m3fn, kFloat8_e5m2}) {
     const Tensor x = ones({2, 2}, dtype);
@@ -84,8 +94,8 @@ TEST(NarrowFloats, AreComparedAsTheyHoldAnyOperand) {
   const Tensor x = tensor({0.1}, kFloat16).requires_grad_();
   EXPECT_TRUE(holds(x == tensor(0.1), {1}));
   EXPECT_TRUE(holds(tensor({257}) == tensor({256}, kBFloat16), {1}));
-  x.clamp_min(0.1).backward();
-  EXPECT_TRUE(holds(x.grad(), {1}));
+  maximum(x, 0.1).backward();
+  EXPECT_TRUE(holds(x.grad(), {0.5}));
 }
 
 TEST(NarrowFloats, DoNotOverflowInTheMiddleOfAnOp) {

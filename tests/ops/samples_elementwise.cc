@@ -21,13 +21,19 @@ std::function<Array(const Arrays&)> mapping(const std::function<double(const Ope
 struct Table {
   Samples& samples;
 
+  static std::string call_of(const std::string& name, const char* arguments) {
+    return name.substr(0, name.find(' ')) + arguments;
+  }
+
   void unary(const std::string& name, Tensor (*op)(TensorArg), double (*formula)(double),
-             unsigned properties = 0, double low = -2, double high = 2) const {
+             unsigned properties = 0, double low = -2, double high = 2,
+             const char* torch = nullptr) const {
     samples.push_back({name,
                        {{{kN, 7}, low, high}},
                        [=](Tensors& x) { return op(std::move(x[0])); },
                        mapping([=](const Operands& x) { return formula(x[0]); }),
-                       properties});
+                       properties,
+                       torch != nullptr ? torch : call_of(name, "(a)")});
   }
 
   void binary(const std::string& name, Tensor (*op)(const Operand&, const Operand&),
@@ -36,8 +42,12 @@ struct Table {
     const auto both = [=](Tensors& x) { return op(std::move(x[0]), std::move(x[1])); };
     const auto expected = mapping([=](const Operands& x) { return formula(x[0], x[1]); });
     const auto add = [&](const char* kind, const Index& a, const Index& b) {
-      samples.push_back(
-          {name + kind, {{a, low, high}, {b, low, high}}, both, expected, properties});
+      samples.push_back({name + kind,
+                         {{a, low, high}, {b, low, high}},
+                         both,
+                         expected,
+                         properties,
+                         call_of(name, "(a, b)")});
     };
     add("", {kN, 7}, {kN, 7});
     add(" broadcast", {kN, 1, 5}, {2, 1});
@@ -46,7 +56,8 @@ struct Table {
                        {{{kN, 7}, low, high}},
                        [=](Tensors& x) { return op(std::move(x[0]), 1); },
                        mapping([=](const Operands& x) { return formula(x[0], 1); }),
-                       properties});
+                       properties,
+                       "with_number(" + call_of(name, ", a, 1)")});
   }
 };
 
@@ -152,13 +163,13 @@ void add_activations(const Table& t) {
       [](double x) -> double {
         return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
       },
-      0, -4, 4);
+      0, -4, 4, "gelu(a, approximate='tanh')");
   t.unary(
       "leaky_relu", [](TensorArg x) { return leaky_relu(x, 0.2); },
-      [](double x) -> double { return std::max(x, x / 5); }, 0);
+      [](double x) -> double { return std::max(x, x / 5); }, 0, -2, 2, "leaky_relu(a, 0.2)");
   t.unary(
       "elu", [](TensorArg x) { return elu(x, 3); },
-      [](double x) -> double { return x > 0 ? x : 3 * (std::exp(x) - 1); }, 0);
+      [](double x) -> double { return x > 0 ? x : 3 * (std::exp(x) - 1); }, 0, -2, 2, "elu(a, 3)");
   t.unary(
       "selu", selu,
       [](double x) -> double {
@@ -167,7 +178,8 @@ void add_activations(const Table& t) {
       0);
   t.unary(
       "softplus", [](TensorArg x) { return softplus(x, 2, 3); },
-      [](double x) -> double { return x > 1.5 ? x : std::log(1 + std::exp(2 * x)) / 2; }, 0);
+      [](double x) -> double { return x > 1.5 ? x : std::log(1 + std::exp(2 * x)) / 2; }, 0, -2, 2,
+      "softplus(a, 2, 3)");
   t.unary(
       "hardtanh", [](TensorArg x) { return hardtanh(x); },
       [](double x) -> double { return std::clamp(x, -1.0, 1.0); }, kIntegers);
@@ -192,7 +204,8 @@ void add_rounding(const Table& t) {
                            {{{kN, 7}, -9, 9}, {{7}, 3 * sign - 1, 3 * sign + 1}},
                            [=](Tensors& x) { return op(std::move(x[0]), x[1]); },
                            mapping([=](const Operands& x) { return formula(x[0], x[1]); }),
-                           kIntegers});
+                           kIntegers,
+                           Table::call_of(name, "(a, b)")});
     }
   };
   divide("floor_divide", floor_divide, [](double a, double b) { return std::floor(a / b); });
@@ -221,7 +234,8 @@ void add_logic(const Table& t) {
                          mapping([=](const Operands& x) {
                            return formula(static_cast<int>(x[0]), static_cast<int>(x[1]));
                          }),
-                         kConstant});
+                         kConstant,
+                         Table::call_of(name, "(a, b)")});
   };
   bits("bitwise_and", bitwise_and, [](int a, int b) { return a & b; });
   bits("bitwise_or", bitwise_or, [](int a, int b) { return a | b; });

@@ -3,8 +3,6 @@
 #include <keen/dispatch/op.h>
 
 #include <algorithm>
-#include <numeric>
-#include <random>
 #include <set>
 #include <sstream>
 
@@ -17,35 +15,14 @@ constexpr int64_t kSmall = 3;
 /// Odd, and enough for the smallest samples to be split among threads.
 constexpr int64_t kLarge = 4801;
 
-const Samples& table() {
-  static const Samples samples = [] {
-    Samples all;
-    add_elementwise_samples(all);
-    add_shape_samples(all);
-    add_rearranging_samples(all);
-    add_reduction_samples(all);
-    add_network_samples(all);
-    add_loss_samples(all);
-    add_stateful_samples(all);
-    return all;
-  }();
-  return samples;
-}
-
-/// One set of inputs for a sample. Every value is exact in float32, so all dtypes see the same.
+/// One set of inputs for a sample.
 struct Case {
-  Case(const Sample& sample, int64_t n, Dtype dtype) : sample(sample) {
-    std::mt19937 generator(n + 7);  // NOLINT(bugprone-random-generator-seed): tests must repeat.
-    for (const Input& input : sample.inputs) {
-      Index sizes = input.sizes;
-      std::ranges::replace(sizes, kN, n);
-      const Dtype type = input.dtype.value_or(dtype);
-      arrays.emplace_back(sizes, [&](const Index&) -> double {
-        const double value =
-            input.low + (input.high - input.low) * static_cast<double>(generator()) * 0x1p-32;
-        return is_floating_point(type) ? static_cast<float>(value) : std::floor(value);
-      });
-      tensors.push_back(tensor(arrays.back().values, type).view(sizes).detach());
+  Case(const Sample& sample, int64_t n, Dtype dtype)
+      : sample(sample), arrays(draw_inputs(sample, n, 5, dtype, n + 7)) {
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      tensors.push_back(tensor(arrays[i].values, sample.inputs[i].dtype.value_or(dtype))
+                            .view(arrays[i].sizes)
+                            .detach());
     }
   }
 
@@ -56,7 +33,7 @@ struct Case {
 
   Case& with_gradients() {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!sample.inputs[i].dtype) tensors[i].requires_grad_();
+      if (sample.inputs[i].has_gradient()) tensors[i].requires_grad_();
     }
     return *this;
   }
@@ -64,8 +41,7 @@ struct Case {
   /// The gradient of each input for a fixed, uneven gradient of the result, exact in every dtype.
   Tensors gradients() {
     const Tensor result = with_gradients().run();
-    const Tensor wave = cos(arange(result.numel(), {.dtype = kFloat64, .device = result.device()}));
-    result.backward((round(wave * 64) / 64).view(result.sizes()));
+    result.backward(wave_like(result));
     Tensors all;
     for (const Tensor& input : tensors) {
       if (input.requires_grad()) all.push_back(input.grad());
@@ -109,26 +85,25 @@ testing::AssertionResult agrees(const Tensor& actual, const Array& expected, Dty
 
 Array array_of(const Tensor& tensor) { return {tensor.sizes().vec(), tensor.to_vector<double>()}; }
 
-/// The same values with the dimensions reversed in memory, and `step` elements apart.
-Tensor scattered(const Tensor& x, int64_t step) {
-  Index sizes = x.sizes().vec();
-  Index order(sizes.size());
-  std::iota(order.rbegin(), order.rend(), 0);
-  std::ranges::reverse(sizes);
-  sizes.push_back(step);
-  return zeros(sizes, x.options()).select(-1, step - 1).permute(order).copy_(x).detach();
-}
-
 class EveryOp : public testing::TestWithParam<size_t> {
  protected:
   const Sample& sample() const { return table()[GetParam()]; }
   bool is(Property property) const { return (sample().properties & property) != 0; }
 
+  Array expected_of(const Case& inputs) const {
+    if (sample().expected) return sample().expected(inputs.arrays);
+    Tensors exact;
+    for (size_t i = 0; i < inputs.arrays.size(); ++i) {
+      exact.push_back(tensor(inputs.arrays[i].values, sample().inputs[i].dtype.value_or(kFloat64))
+                          .view(inputs.arrays[i].sizes));
+    }
+    return array_of(sample().op(exact));
+  }
+
   void expect_values(const Case& inputs) const {
     const Tensor result = inputs.run();
     const bool in_float32 = inputs.tensors[0].dtype() == kFloat32 || result.dtype() == kFloat32;
-    EXPECT_TRUE(
-        agrees(result, sample().expected(inputs.arrays), in_float32 ? kFloat32 : result.dtype()));
+    EXPECT_TRUE(agrees(result, expected_of(inputs), in_float32 ? kFloat32 : result.dtype()));
     for (size_t i = 0; i < inputs.tensors.size(); ++i) {
       EXPECT_TRUE(holds(inputs.tensors[i], inputs.arrays[i].values)) << "input " << i << " changed";
     }
@@ -176,7 +151,11 @@ TEST_P(EveryOp, GivesTheExpectedValuesInNarrowDtypes) {
 
 TEST_P(EveryOp, GivesTheExpectedValuesAtOtherSizes) {
   expect_values(Case(sample(), 1, kFloat32));
-  if (!is(kHeavy)) expect_values(Case(sample(), kLarge, kFloat32));
+  size_t most = 1;
+  for (const Array& array : Case(sample(), 1, kFloat32).arrays)
+    most = std::max(most, array.values.size());
+  if (!is(kHeavy))
+    expect_values(Case(sample(), sample().expected || most <= 25 ? kLarge : kLarge / 12, kFloat32));
 }
 
 TEST_P(EveryOp, TakesEmptyInputs) {
@@ -236,7 +215,7 @@ TEST_P(EveryOp, GivesAnOrdinaryTensorWithGradientsOff) {
   const bool is_a_view =
       std::ranges::any_of(inputs.tensors, is_viewed) || sample().name == "window";
   EXPECT_FALSE(result.requires_grad());
-  if (result.is_floating_point() && !is_a_view) {
+  if (result.is_floating_point() && !detail::is_storage_only(result.dtype()) && !is_a_view) {
     EXPECT_TRUE(result.add_(leaf(1)).requires_grad());
   }
 }
@@ -245,6 +224,10 @@ TEST_P(EveryOp, HasTheSameShapesOnMeta) {
   Case inputs(sample(), kSmall, kFloat32);
   const Tensor expected = inputs.run();
   for (Tensor& input : inputs.tensors) input = input.to(kMeta);
+  if (is(kReadsValues)) {
+    EXPECT_ERROR(kDevice, "meta", inputs.run());
+    return;
+  }
   const Tensor result = inputs.run();
   EXPECT_EQ(result.sizes(), expected.sizes());
   EXPECT_EQ(result.dtype(), expected.dtype());
@@ -282,8 +265,13 @@ TEST_P(EveryTraceableOp, ReplaysWithItsGradientsAtOtherSizes) {
     const Tensors expected = function(inputs);
     const Tensors replayed = graph.run(inputs);
     ASSERT_EQ(replayed.size(), expected.size());
-    for (size_t i = 0; i < expected.size(); ++i)
-      EXPECT_TRUE(matches(replayed[i], expected[i])) << n;
+    // The order of three or more factors depends on sizes, which a trace has to estimate.
+    const bool may_reorder = sample().name == "einsum" && inputs.size() > 2;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(may_reorder ? agrees(replayed[i], array_of(expected[i]), kFloat32)
+                              : matches(replayed[i], expected[i]))
+          << n;
+    }
   }
 }
 
@@ -301,8 +289,9 @@ std::string name_of(const testing::TestParamInfo<size_t>& info) {
   return name;
 }
 
-INSTANTIATE_TEST_SUITE_P(Samples, EveryOp, testing::ValuesIn(samples_without(0)), name_of);
-INSTANTIATE_TEST_SUITE_P(Samples, EveryTraceableOp, testing::ValuesIn(samples_without(kEagerOnly)),
+INSTANTIATE_TEST_SUITE_P(Samples, EveryOp, testing::ValuesIn(samples_without(kRandom)), name_of);
+INSTANTIATE_TEST_SUITE_P(Samples, EveryTraceableOp,
+                         testing::ValuesIn(samples_without(kEagerOnly | kReadsValues | kRandom)),
                          name_of);
 
 /// The registered ops that no sample both names and calls.
@@ -313,6 +302,7 @@ std::vector<std::string> ops_without_samples(const Samples& samples) {
   };
   std::set<std::string> covered;
   for (const Sample& sample : samples) {
+    if ((sample.properties & kRandom) != 0) continue;
     Case inputs(sample, kSmall, kFloat32);
     Recorder recorder;
     (sample.properties & kConstant) != 0 ? void(inputs.run()) : void(inputs.gradients());
@@ -326,6 +316,13 @@ std::vector<std::string> ops_without_samples(const Samples& samples) {
     if (!covered.contains(op->name)) missing.emplace_back(op->name);
   }
   return missing;
+}
+
+TEST(Registry, HasEachNameOnce) {
+  std::set<std::string> names;
+  for (const detail::Op* op : detail::registered_ops())
+    EXPECT_TRUE(names.insert(op->name).second) << op->name;
+  EXPECT_TRUE(names.contains("conv2d"));
 }
 
 TEST(Samples, CoverEveryOp) { EXPECT_THAT(ops_without_samples(table()), testing::IsEmpty()); }

@@ -14,6 +14,37 @@ TEST(Views, ShareMemory) {
   EXPECT_FALSE(x.t().reshape({6}).is_alias_of(x));
 }
 
+TEST(Views, TakeEmptyBracesForAShapeAndNotForADtype) {
+  const Tensor number = tensor({7}).view({});
+  EXPECT_EQ(number.dim(), 0);
+  EXPECT_TRUE(holds(number, {7}));
+}
+
+TEST(Bools, AreNeverMadeOfOtherBytesAndSurviveThem) {
+  EXPECT_ERROR(kDtype, "must be 0 or 1", full({4}, 255, kUInt8).view(kBool));
+  const Tensor mask = zeros({1, 300}, kBool);
+  mask.view(kUInt8).fill_(255);
+  EXPECT_TRUE(holds(mask.sum(), {300}));
+  EXPECT_TRUE(matches(mask.nonzero().select(1, 1), arange(300)));
+}
+
+TEST(Pieces, AreRefusedInNumbersThatNoMemoryHolds) {
+  const Tensor endless = ones({1}).expand({int64_t{1} << 40});
+  EXPECT_ERROR(kValue, "too many", endless.unbind());
+  EXPECT_ERROR(kValue, "too many", endless.split(1));
+  EXPECT_ERROR(kValue, "too many", endless.chunk(INT64_MAX));
+  EXPECT_EQ(empty({0, int64_t{1} << 40}).diff(int64_t{1} << 39).size(1), int64_t{1} << 39);
+}
+
+TEST(Arguments, ThatLibTorchReadsAsFlagsOrAsADeviceDoNotCompile) {
+  const auto takes = [](auto... given) {
+    return requires { unique_consecutive(Tensor(), given...); };
+  };
+  EXPECT_TRUE(takes(1));
+  EXPECT_FALSE(takes(true));
+  EXPECT_FALSE((std::is_constructible_v<Device, std::nullptr_t>));
+}
+
 TEST(Views, ClampASliceAndNothingElse) {
   const Tensor x = arange(4);
   EXPECT_TRUE(holds(x.slice(0, -9, INT64_MAX), {0, 1, 2, 3}));
@@ -72,6 +103,15 @@ TEST(Matmul, IsExactAtEveryEdgeOfATile) {
   }
   EXPECT_TRUE(holds(matmul(tensor({{2.0}}).expand({2, 3}), tensor({1.0, 2.0}).expand({3, 2})),
                     {6, 12, 6, 12}));
+}
+
+TEST(Matmul, SharesOutALongInnerSizeAndDoesNotDrift) {
+  constexpr int64_t kLength = 3'000'001;
+  const Tensor tenths = full({kLength}, 0.1);
+  EXPECT_TRUE(holds(dot(tenths, ones({kLength})), {0.1 * kLength}, 1e-5));
+  const Tensor rows = randint(-3, 4, {3, 100'003}, kFloat32);
+  const Tensor bias = tensor({1.0, 2.0, 3.0});
+  EXPECT_TRUE(matches(linear(rows, rows, bias), (rows.unsqueeze(1) * rows).sum(2) + bias));
 }
 
 TEST(Arguments, OfProductsAreChecked) {

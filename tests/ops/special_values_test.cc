@@ -90,6 +90,46 @@ TEST(OverAllNumbers, OtherFunctionsOfLibm) {
   EXPECT_AS_IN_LIBM(erfc, cpu_instruction_set() == std::string("baseline") ? 64 : 4);
 }
 
+TEST(OverAllNumbers, Lgamma) {
+  expect_close(lgamma, [](long double x) { return std::lgamma(x); }, 4, 1.0);
+}
+
+TEST(Erfinv, IsUndoneByErfUpToTheLastNumberBelowOne) {
+  for (const Dtype dtype : {kFloat32, kFloat64}) {
+    const double epsilon = dtype == kFloat32 ? 0x1p-23 : 0x1p-52;
+    const Tensor steps = exp2(linspace(std::log2(epsilon) - 1, -1, 999, kFloat64)).to(dtype);
+    const Tensor y = cat({steps, 1 - steps});
+    const std::vector<double> given = y.to_vector<double>();
+    const std::vector<double> found = erfinv(y).to_vector<double>();
+    for (size_t i = 0; i < given.size(); ++i) {
+      const long double x = found[i];
+      // One step of Newton's method is the distance to the true value.
+      const long double miss = (x < 1 ? std::erf(x) - given[i] : (1 - given[i]) - std::erfc(x)) *
+                               std::exp(x * x) / (2 * std::numbers::inv_sqrtpi);
+      ASSERT_LE(std::abs(miss), 4 * epsilon * x) << given[i];
+    }
+    EXPECT_TRUE(holds(erfinv(tensor({-1, 0, 1, 2}, dtype)), {-kInf, 0, kInf, kNaN}));
+  }
+}
+
+// PyTorch is no oracle for these: docs/differences.md has the reason.
+TEST(SpecialValues, OfFloat64HaveAllTheirDigits) {
+  constexpr double kPiSquared = std::numbers::pi * std::numbers::pi;
+  EXPECT_TRUE(holds(polygamma(1, tensor({1.0, 0.5, -0.5, 0.0, -2.0}, kFloat64)),
+                    {kPiSquared / 6, kPiSquared / 2, kPiSquared / 2 + 4, kInf, kInf}, 1e-14));
+  const Tensor x = tensor({0.0, 1e-9, -1e-5}, kFloat64).requires_grad_();
+  const Tensor slope = grad(sinc(x).sum(), {x}, {.create_graph = true})[0];
+  EXPECT_TRUE(
+      holds(grad(slope.sum(), {x})[0],
+            {-kPiSquared / 3, -kPiSquared / 3, -kPiSquared / 3 + kPiSquared * kPiSquared * 1e-11},
+            1e-14));
+  EXPECT_TRUE(holds(grad(hardsigmoid(x).sum(), {x})[0], {1.0 / 6, 1.0 / 6, 1.0 / 6}, 1e-16));
+}
+
+TEST(Round, ToDecimalsTakesHalvesToTheEvenDigit) {
+  EXPECT_TRUE(holds(tensor({0.125, -0.375, 7.0}, kFloat64).round(2), {0.12, -0.38, 7}));
+}
+
 TEST(SpecialValues, OfPowersAndLogarithmsAreExact) {
   EXPECT_TRUE(matches(log2(exp2(arange(-140.0, 128.0))), arange(-140.0, 128.0)));
   EXPECT_TRUE(holds(log10(tensor({1e3, 1e9, 1e15}, kFloat64)), {3, 9, 15}));

@@ -14,8 +14,12 @@ x
 matmul(x, ones({2}));
 (x * x).sum().backward();
 x.grad()
+x.index({x > 1}).detach().cumsum(0)
+grad(checkpoint([](Tensor t) { return t * t * t; }, x).sum(), {x})[0]
 INPUT
 )
 expect_text "tensor([1., 2., 3.], requires_grad=true)" "$output"
 expect_text "matmul: cannot multiply [3] by [2]" "$output"
 expect_text "tensor([2., 4., 6.])" "$output"
+expect_text "tensor([2., 5.])" "$output"
+expect_text "tensor([ 3., 12., 27.])" "$output"

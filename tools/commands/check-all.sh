@@ -3,11 +3,13 @@
 #
 # Runs the checks that are too slow for CI.
 #
-#   sanitize  the tests under AddressSanitizer and UndefinedBehaviorSanitizer
-#   system    the tests and the main job with the distribution's toolchain, and so without conda
-#   accuracy  the main job reaches 0.91 on three seeds, and repeats itself exactly
-#   compile   a three-line program compiles within 2.5 s, and the library is within 15 MB
-#   tidy      clang-tidy on every file
+#   conformance  every case of every op against PyTorch, on each instruction set
+#   speed        no op is slower than half of PyTorch's speed at a million elements
+#   sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   system       the tests and the main job with the distribution's toolchain, and so without conda
+#   accuracy     the main job reaches 0.91 on three seeds, and repeats itself exactly
+#   compile      a three-line program compiles within 2.5 s, and the library is within 15 MB
+#   tidy         clang-tidy on every file
 
 # Runs the main job, and prints what it says without the speeds.
 train_and_check() {
@@ -17,6 +19,10 @@ train_and_check() {
   awk 'END { exit !(/^test accuracy: / && $3 >= 0.91) }' <<<"$output" || fail "that is below 0.91"
   echo "$output"
 }
+
+check_conformance() { "$KEEN_ROOT/run" conformance; }
+
+check_speed() { "$KEEN_ROOT/run" conformance --speed; }
 
 check_sanitize() {
   configure sanitize
@@ -61,7 +67,7 @@ check_compile() {
 
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
-(($#)) || set -- sanitize system accuracy compile tidy
+(($#)) || set -- conformance speed sanitize system accuracy compile tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
 done

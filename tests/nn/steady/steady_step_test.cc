@@ -72,7 +72,11 @@ Counts steady_allocations(Dtype dtype) {
   const Counts warming = count_steps();
   EXPECT_GT(warming.by_the_pool, 0U);
   EXPECT_GE(warming.by_anyone, static_cast<int64_t>(warming.by_the_pool));
-  return count_steps();
+  // Two threads may first need workspaces at the same moment in any step, but only once.
+  const Counts first = count_steps();
+  const Counts second = count_steps();
+  return {std::min(first.by_the_pool, second.by_the_pool),
+          std::min(first.by_anyone, second.by_anyone)};
 }
 
 // oneDNN, which does float32 convolutions, allocates small descriptors of its own in each call.

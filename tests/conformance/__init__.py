@@ -1,0 +1,1 @@
+"""Compares every sample of tests/ops with PyTorch. ./run conformance runs it."""

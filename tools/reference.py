@@ -1,0 +1,146 @@
+"""Writes docs/reference.md from the public headers. ./run lint checks that it is up to date."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+OUTPUT = ROOT / "docs" / "reference.md"
+# Overloads and helpers that would only repeat or obscure their neighbours.
+HIDDEN = re.compile(r"= delete|detail::Placement|^KEEN_OPERATOR|^using keen::|^friend ")
+
+
+@dataclass
+class Entry:
+    """A comment, and the declarations that it is for."""
+
+    text: str
+    declarations: list[str] = field(default_factory=list)
+
+
+def public_headers() -> list[str]:
+    included = re.findall(r"<keen/(.*)>", (ROOT / "keen.h").read_text())
+    return [name for layer in ["ops/", "autograd/"] for name in included if name.startswith(layer)]
+
+
+def without_internals(source: str) -> str:
+    source = re.sub(r"namespace detail \{.*?\}  // namespace detail\n", "", source, flags=re.S)
+    source = re.sub(r"^#(.*\\\n)*.*\n", "", source, flags=re.M)
+    source = re.sub(r"^ *// NOLINT.*\n|  // NOLINT.*", "", source, flags=re.M)
+    return re.sub(
+        r"^(namespace \w+ \{|\}  // namespace.*|KEEN_OPERATOR.*)\n", "", source, flags=re.M
+    )
+
+
+def without_body(lines: list[str]) -> str:
+    """A type keeps its public part, and a function its signature."""
+    text = "\n".join(lines)
+    if re.search(r"^(struct|class|enum|inline constexpr|using) ", text, flags=re.M):
+        text = re.sub(r"\n\n (private|protected):.*", "\n};", text, flags=re.S)
+        return re.sub(r"(\)|const)\s+(: [^{]*)?\{.*?\}(?=\n)", r"\1;", text, flags=re.S)
+    text = re.sub(r"(\)|const&?)\s*\{.*", r"\1;", text, flags=re.S)
+    indent = re.match(r"(template <[^\n]*>\n)?inline ", text) is not None
+    return re.sub(r"\n {7}", "\n", text.replace("inline ", "", 1)) if indent else text
+
+
+def entries_of(source: str) -> Iterator[Entry]:
+    entry = Entry("")
+    pending: list[str] = []
+    for line in [*source.splitlines(), ""]:
+        is_comment = line.startswith("//")
+        if not pending and (not line or (is_comment and entry.declarations)):
+            if entry.text or entry.declarations:
+                yield entry
+            entry = Entry("")
+        if not pending and is_comment:
+            entry.text += re.sub(r"^/+ ?", "", line) + "\n"
+        elif pending or line:
+            pending.append(line)
+            code = "".join(re.sub(r"//.*", "", each).rstrip() for each in pending)
+            is_closed = all(code.count(a) == code.count(b) for a, b in [("{", "}"), ("(", ")")])
+            if is_closed and code.endswith((";", "}")):
+                if not HIDDEN.search(code):
+                    entry.declarations.append(without_body(pending))
+                elif not entry.declarations:
+                    entry.text = ""
+                pending = []
+
+
+def elementwise_rows() -> list[tuple[str, str, str]]:
+    source = (ROOT / "core" / "elementwise.def").read_text()
+    rows = re.findall(r"/// (.*)\nKEEN_(UN|BIN)ARY\((\w+),", source)
+    return [(name, "x" if arity == "UN" else "a, b", text) for text, arity, name in rows]
+
+
+def entries_in(header: str) -> list[Entry]:
+    return list(entries_of(without_internals((ROOT / header).read_text())))
+
+
+def op_names() -> set[str]:
+    """The free functions of ops/."""
+    names = {name for name, _, _ in elementwise_rows()}
+    for header in public_headers():
+        for entry in entries_in(header) if header.startswith("ops/") else []:
+            for declaration in entry.declarations:
+                if found := re.match(
+                    r"(template <.*>\n( +requires.*\n)?)?[\w:<>& ]+ (\w+)\(", declaration
+                ):
+                    names.add(found[3])
+    return names
+
+
+def as_markdown(comment: str) -> str:
+    """Indented lines become code, and the rest must not be taken for emphasis or tags."""
+
+    def escape(line: str) -> str:
+        parts = line.split("`")
+        parts[::2] = [re.sub(r"([*<|])", r"\\\1", part) for part in parts[::2]]
+        return "`".join(parts)
+
+    lines = comment.rstrip().split("\n")
+    return "\n".join("  " + line if line.startswith("  ") else escape(line) for line in lines)
+
+
+def section(title: str, entries: list[Entry]) -> Iterator[str]:
+    yield f"## {title}"
+    for entry in entries:
+        if entry.text:
+            yield as_markdown(entry.text)
+        if entry.declarations:
+            yield "```cpp\n" + "\n".join(entry.declarations) + "\n```"
+
+
+def tensor_methods() -> list[Entry]:
+    source = (ROOT / "core" / "tensor.h").read_text()
+    body = source[source.index("class Tensor {\n public:\n") :].split("\n private:")[0]
+    body = re.sub(r"^  ", "", without_internals(body).split("\n", 2)[2], flags=re.M)
+    return list(entries_of(body[body.index("bool defined()") :]))
+
+
+def render() -> str:
+    parts = [
+        "# Reference",
+        "`./run lint --fix reference` writes this page from the comments in the headers.",
+        "## core/elementwise.def",
+        "Each is a function, a method and an in-place method: `exp(x)`, `x.exp()` and `x.exp_()`.\n"
+        "Operands broadcast, and either `a` or `b` may be a number.",
+        "| function | gives |\n|---|---|\n"
+        + "\n".join(f"| `{n}({a})` | {as_markdown(text)} |" for n, a, text in elementwise_rows()),
+    ]
+    for header in public_headers():
+        parts += section(header, entries_in(header))
+    parts += section("Methods of Tensor", tensor_methods())
+    return "\n\n".join(parts) + "\n"
+
+
+def main() -> None:
+    if sys.argv[1:] == ["--fix"]:
+        OUTPUT.write_text(render())
+    elif OUTPUT.read_text() != render():
+        sys.exit("docs/reference.md is out of date; run ./run lint --fix reference")
+
+
+if __name__ == "__main__":
+    main()
