@@ -86,7 +86,8 @@ Tensor add_combined(const char* op, const Tensor& x, const Tensor& a, const Tens
     const Dtype dtype = operand_dtype(detail::op_of<Rule>(), detail::Inputs(inputs));
     const Dtype wide = detail::without_narrowing(dtype);
     const Scalar factor = detail::as_setting(op, value, dtype);
-    if (!in_place && combine == Combine(mul) && !factor.is_symbolic() && factor.to<double>() == 1) {
+    if (!in_place && combine == static_cast<Combine>(mul) && !factor.is_symbolic() &&
+        factor.to<double>() == 1) {
       return apply<detail::AddScaledOp>(x, a, b);
     }
     Tensor term = combine(a.to(wide), b.to(wide));

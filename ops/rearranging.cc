@@ -15,17 +15,20 @@ using detail::as_op;
 using detail::fail;
 using detail::row_major_clone;
 
-/// `count` copies along `dim`, of each index or else of all of them together.
-Tensor repeat_along(const Tensor& x, size_t dim, Dim count, bool of_each) {
+/// A view with one more dimension at `dim`, along which x repeats `count` times.
+Tensor spread_along(const Tensor& x, size_t dim, Dim count) {
   if (detail::known_less(count, 0))
     fail(ErrorKind::kValue, "repeat", "the count {} is negative", count);
-  const size_t inserted = of_each ? dim + 1 : dim;
   Shape spread = x.sym_sizes();
-  Shape shape = spread;
-  spread.insert(inserted, count);
+  spread.insert(dim, count);
+  return x.unsqueeze(static_cast<int64_t>(dim)).expand(spread);
+}
+
+Tensor repeat_each(const Tensor& x, size_t dim, Dim count) {
+  const Tensor spread = spread_along(x, dim + 1, count);
+  Shape shape = x.sym_sizes();
   shape[dim] *= count;
-  return as_new(
-      row_major_clone(x.unsqueeze(static_cast<int64_t>(inserted)).expand(spread)).view(shape));
+  return as_new(row_major_clone(spread).view(shape));
 }
 
 Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool upper) {
@@ -59,11 +62,16 @@ Tensor tile(const Tensor& x, const Shape& counts) {
     Tensor result = x;
     while (result.dim() < std::ssize(counts)) result = result.unsqueeze(0);
     const size_t lead = result.dim() - counts.size();
-    // From the inside out, so that the largest copy has the longest runs.
+    // One copy of an expanded view does it all, if the rank leaves room for a dimension for each
+    // count.
+    Shape shape = result.sym_sizes();
     for (size_t i = counts.size(); i-- > 0;) {
-      if (!detail::same(counts[i], 1)) result = repeat_along(result, lead + i, counts[i], false);
+      if (detail::same(counts[i], 1)) continue;
+      if (result.dim() == kMaxRank) result = row_major_clone(result).view(shape);
+      result = spread_along(result, lead + i, counts[i]);
+      shape[lead + i] *= counts[i];
     }
-    return result.is_alias_of(x) ? row_major_clone(result) : result;
+    return as_new(row_major_clone(result).view(shape));
   });
 }
 
@@ -77,9 +85,8 @@ Tensor Tensor::repeat(const Shape& counts) const {
 
 Tensor repeat_interleave(const Tensor& x, Dim repeats, std::optional<int64_t> dim) {
   return as_op("repeat_interleave", [&] {
-    if (!dim) return repeat_along(x.flatten(), 0, repeats, true);
-    return repeat_along(x, detail::dimension_index("repeat", detail::header_of(x), *dim), repeats,
-                        true);
+    if (!dim) return repeat_each(x.flatten(), 0, repeats);
+    return repeat_each(x, detail::dimension_index("repeat", detail::header_of(x), *dim), repeats);
   });
 }
 
@@ -123,15 +130,17 @@ Tensor pad(const Tensor& x, const Ints& widths, std::string_view mode, Scalar va
                      name - detail::kBorderNames.begin(), value};
     for (size_t i = 0; i < widths.size(); ++i)
       (i % 2 == 0 ? op.before : op.after)[x.dim() - 1 - i / 2] = widths[i];
-    if (mode != "circular" || std::ranges::all_of(widths, [](int64_t width) { return width >= 0; }))
-      return detail::call(op, x);
     // A circle closes on what is left after cropping, and the other modes look at the whole.
-    detail::PadOp crop{op.before, op.after, static_cast<int64_t>(detail::Border::kConstant), 0};
-    for (int64_t dim = 0; dim < x.dim(); ++dim) {
-      op.before[dim] -= crop.before[dim] = std::min<int64_t>(op.before[dim], 0);
-      op.after[dim] -= crop.after[dim] = std::min<int64_t>(op.after[dim], 0);
+    Tensor kept = x;
+    for (int64_t dim = 0; dim < x.dim() && mode == "circular"; ++dim) {
+      const int64_t front = std::min<int64_t>(op.before[dim], 0);
+      const int64_t back = std::min<int64_t>(op.after[dim], 0);
+      if (front != 0 || back != 0)
+        kept = kept.narrow(dim, -Dim(front), x.sym_size(dim) + front + back);
+      op.before[dim] -= front;
+      op.after[dim] -= back;
     }
-    return detail::call(op, detail::call(crop, x));
+    return detail::call(op, kept);
   });
 }
 

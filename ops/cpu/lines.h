@@ -43,7 +43,8 @@ struct Lines {
                    int64_t start = begin / bundles * block;
                    for (int64_t task = begin, column = begin % bundles * most; task < end; ++task) {
                      body(start + column, std::min(most, columns - column));
-                     if ((column += most) < columns) continue;
+                     column += most;
+                     if (column < columns) continue;
                      column = 0;
                      start += block;
                    }

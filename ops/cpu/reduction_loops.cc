@@ -29,20 +29,24 @@ Pack<T> join(Pack<T> a, Pack<T> b) {
   }
 }
 
-template <Fold kFold, class T>
+template <Fold kFold, class T, bool kSkipsNan = false>
 [[gnu::flatten]] T fold_run(const T* x, int64_t count) {
   using V = Pack<T>;
+  const auto load = [x](int64_t i, int64_t lanes) {
+    const V value = V::load(x + i, lanes);
+    return kSkipsNan ? choose(is_nan(value), V(0), value) : value;
+  };
   const V neutral = kFold == Fold::kSum ? V(0) : kFold == Fold::kProduct ? V(1) : V(x[0]);
   V chains[kChains] = {neutral, neutral, neutral, neutral};
   int64_t i = 0;
   for (; i + kChains * V::kLanes <= count; i += kChains * V::kLanes) {
     for (int c = 0; c < kChains; ++c) {
-      chains[c] = join<kFold>(chains[c], V::load(x + i + c * V::kLanes));
+      chains[c] = join<kFold>(chains[c], load(i + c * V::kLanes, V::kLanes));
     }
   }
   V total = join<kFold>(join<kFold>(chains[0], chains[1]), join<kFold>(chains[2], chains[3]));
   for (; i < count; i += V::kLanes) {
-    total = join<kFold>(total, choose(V::first(count - i), V::load(x + i, count - i), neutral));
+    total = join<kFold>(total, choose(V::first(count - i), load(i, count - i), neutral));
   }
   if constexpr (kFold == Fold::kSum) {
     return sum_of_lanes(total);
@@ -106,7 +110,8 @@ template <class T>
 template <class T>
 FoldLoops<T> loops_of(Fold fold) {
   if (fold == Fold::kNansum)
-    return {&fold_run<Fold::kSum, T>, &fold_rows<Fold::kSum, T>, &find<T>, &copy_nan_as_zero<T>};
+    return {&fold_run<Fold::kSum, T, true>, &fold_rows<Fold::kSum, T>, &find<T>,
+            &copy_nan_as_zero<T>};
   if (fold == Fold::kSum) return {&fold_run<Fold::kSum, T>, &fold_rows<Fold::kSum, T>, &find<T>};
   if (fold == Fold::kProduct)
     return {&fold_run<Fold::kProduct, T>, &fold_rows<Fold::kProduct, T>, &find<T>};

@@ -15,7 +15,7 @@ struct FoldLoops {
   void (*rows)(const T* x, int64_t rows, int64_t stride, int64_t columns, T* out);
   /// The index of the first element that is `value`, or is NaN. There must be one.
   int64_t (*find)(const T* x, int64_t count, T value);
-  /// If it is not null, elements must be copied by this before they are folded.
+  /// If it is not null, the input must be copied by this on its way to rows().
   Converter prepare = nullptr;
 };
 

@@ -68,7 +68,9 @@ class Reducer {
         form_(form),
         data_(data),
         element_bytes_(static_cast<int64_t>(element_size(dtype))),
-        widen_(dtype == kDtypeOf<T> ? loops_.prepare : converter(kDtypeOf<T>, dtype)),
+        widen_(dtype != kDtypeOf<T> ? converter(kDtypeOf<T>, dtype)
+               : form.inner > 1     ? loops_.prepare
+                                    : nullptr),
         counts_(fold == Fold::kSum && dtype == kBool) {}
 
   const FoldLoops<T>& loops() const { return loops_; }
@@ -88,7 +90,8 @@ class Reducer {
   /// line would not fill one.
   void reduce_short_lines(int64_t first, int64_t count, T* out) const {
     T lines[kShortLine * kShortLines];
-    const Converter copy = widen_ != nullptr ? widen_ : converter(kDtypeOf<T>, kDtypeOf<T>);
+    Converter copy = widen_ != nullptr ? widen_ : loops_.prepare;
+    if (copy == nullptr) copy = converter(kDtypeOf<T>, kDtypeOf<T>);
     for (int64_t r = 0; r < form_.length; ++r) {
       copy(lines + r * count, 1, data_ + (first + r * form_.inner) * element_bytes_,
            form_.length * form_.inner, count);

@@ -46,7 +46,7 @@ struct RowNormGradOp {
 /// statistics over the last two and a weight for the middle two. The second result has the mean and
 /// 1 / deviation of each group.
 template <class Def>
-struct RowNorm {
+struct RowNorm {  // NOLINT(bugprone-crtp-constructor-accessibility): ops are aggregates.
   static constexpr uint8_t kResults = 2;
   static constexpr uint8_t kAll = kInput0 | kInput1 | kResult1;
   static constexpr Saves kSaves = {kAll, kAll, kAll};

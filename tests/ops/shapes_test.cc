@@ -204,6 +204,12 @@ TEST(Rearrangements, TakeTheirLimitingCases) {
   EXPECT_EQ(roll(ones({0}), 1, 0).numel(), 0);
 }
 
+TEST(Tile, TakesMoreCountsThanTheRankHasRoomFor) {
+  const Tensor tiled = arange(2).tile(Shape::filled(10, 2));
+  EXPECT_EQ(tiled.size(0), 2);
+  EXPECT_TRUE(matches(tiled.flatten(), arange(2048) % 2));
+}
+
 TEST(Cat, JoinsAnEmptyVectorToAnyShape) {
   EXPECT_TRUE(matches(cat({empty({0}), ones({2, 3}), ones({2, 1})}, 1), ones({2, 4})));
 }

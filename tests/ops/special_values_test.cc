@@ -224,6 +224,17 @@ TEST(NaN, PassesThroughExtremaAndRelu) {
   EXPECT_TRUE(holds(max_pool2d(x.view({1, 2, 2}), 2), {kNaN}));
 }
 
+TEST(Nansum, SkipsNaNInEveryLayoutButNotOneThatInfinitiesMake) {
+  const Tensor x = where(rand({40, 3, 5000}) < 0.3, kNaN, randint(9, {40, 3, 5000}, kFloat32));
+  for (const Tensor& layout : {x, x.transpose(1, 2).contiguous()}) {
+    for (const Ints& dims : {Ints{0}, Ints{1}, Ints{2}, Ints{0, 2}}) {
+      EXPECT_TRUE(matches(layout.nansum(dims), layout.nan_to_num().sum(dims)));
+    }
+  }
+  EXPECT_TRUE(holds(
+      cat({tensor({kInf}, kFloat32), ones({9000}), tensor({-kInf}, kFloat32)}).nansum(), {kNaN}));
+}
+
 TEST(NaN, IsFoundAnywhereInALongRow) {
   for (const int64_t place : {0, 31, 64, 2047, 4998}) {
     const Tensor x = arange(4999.0);
