@@ -24,7 +24,7 @@ class Backward {
   virtual const Tensor& input(size_t i) = 0;
   virtual const Tensor& result(size_t i) = 0;
   /// Gives the gradient of input `i`, which is then summed and converted to that input's shape,
-  /// dtype and device. One that is not wanted is ignored.
+  /// dtype and device. One that is not wanted is ignored, and two for one input add up.
   virtual void set(size_t i, Tensor gradient) = 0;
 
  protected:

@@ -5,7 +5,8 @@
 #
 #   conformance  every case of every op against PyTorch, on each instruction set
 #   speed        no op is slower than half of PyTorch's speed at a million elements
-#   sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   instrument   the library and the tests build with AddressSanitizer and UndefinedBehaviorSanitizer
+#   sanitize     the tests pass in that build
 #   system       the tests and the main job with the distribution's toolchain, and so without conda
 #   accuracy     the main job reaches 0.91 on three seeds, and repeats itself exactly
 #   compile      a three-line program compiles within 2.5 s, and the library is within 15 MB
@@ -24,9 +25,13 @@ check_conformance() { "$KEEN_ROOT/run" conformance; }
 
 check_speed() { "$KEEN_ROOT/run" conformance --speed; }
 
-check_sanitize() {
+check_instrument() {
   configure sanitize
   build_targets
+}
+
+check_sanitize() {
+  check_instrument
   OMP_WAIT_POLICY=passive ctest --test-dir "$BUILD" --output-on-failure --no-tests=error \
     -j "${KEEN_JOBS:-$(nproc)}"
 }
@@ -67,7 +72,7 @@ check_compile() {
 
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
-(($#)) || set -- conformance speed sanitize system accuracy compile tidy
+(($#)) || set -- conformance speed instrument sanitize system accuracy compile tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
 done
