@@ -155,36 +155,44 @@ void multiply_block(Product<T> block) {
 }
 
 /// The dot products of `x` with kLines lines, `stride` apart, all of `length` consecutive elements.
-/// They are summed in blocks, which keeps the error of a long one small.
 template <class T, int kLines>
-[[gnu::flatten]] std::array<T, kLines> dots(const T* x, const T* lines, int64_t stride,
-                                            int64_t length) {
+[[gnu::flatten]] std::array<T, kLines> short_dots(const T* x, const T* lines, int64_t stride,
+                                                  int64_t length) {
   using V = Pack<T>;
   // Four totals in all hide the latency of an addition.
   constexpr int kChains = 4 / kLines;
-  constexpr int64_t kBlock = 4096;
-  V totals[kLines];
-  for (int64_t first = 0; first < length; first += kBlock) {
-    V chains[kChains][kLines];
-    const auto add = [&](V* chain, int64_t i, int64_t lanes) {
-      const V factor = V::load(x + i, lanes);
+  V chains[kChains][kLines];
+  const auto add = [&](V* chain, int64_t i, int64_t lanes) {
+    const V factor = V::load(x + i, lanes);
 #pragma GCC unroll 4
-      for (int line = 0; line < kLines; ++line)
-        chain[line] = mul_add(factor, V::load(lines + line * stride + i, lanes), chain[line]);
-    };
-    const int64_t end = std::min(first + kBlock, length);
-    int64_t i = first;
-    for (; i + kChains * V::kLanes <= end; i += kChains * V::kLanes) {
+    for (int line = 0; line < kLines; ++line)
+      chain[line] = mul_add(factor, V::load(lines + line * stride + i, lanes), chain[line]);
+  };
+  int64_t i = 0;
+  for (; i + kChains * V::kLanes <= length; i += kChains * V::kLanes) {
 #pragma GCC unroll 4
-      for (int c = 0; c < kChains; ++c) add(chains[c], i + c * V::kLanes, V::kLanes);
-    }
-    for (; i < end; i += V::kLanes) add(chains[0], i, end - i);
-    for (const auto& chain : chains) {
-      for (int line = 0; line < kLines; ++line) totals[line] = totals[line] + chain[line];
-    }
+    for (int c = 0; c < kChains; ++c) add(chains[c], i + c * V::kLanes, V::kLanes);
   }
+  for (; i < length; i += V::kLanes) add(chains[0], i, length - i);
   std::array<T, kLines> sums{};
-  for (int line = 0; line < kLines; ++line) sums[line] = sum_of_lanes(totals[line]);
+  for (int line = 0; line < kLines; ++line) {
+    for (int c = 1; c < kChains; ++c) chains[0][line] = chains[0][line] + chains[c][line];
+    sums[line] = sum_of_lanes(chains[0][line]);
+  }
+  return sums;
+}
+
+/// The same, halved recursively so that the error grows with the logarithm of the length.
+template <class T, int kLines>
+std::array<T, kLines> dots(const T* x, const T* lines, int64_t stride, int64_t length) {
+  constexpr int64_t kBlock = 256 * Pack<T>::kLanes;
+  if (length <= kBlock) return short_dots<T, kLines>(x, lines, stride, length);
+  const int64_t half = divide_up(length / 2, kBlock) * kBlock;
+  std::array<T, kLines> sums = dots<T, kLines>(x, lines, stride, half);
+  const std::array<T, kLines> rest = dots<T, kLines>(x + half, lines + half, stride, length - half);
+  // In vectors, where integers wrap.
+  for (int line = 0; line < kLines; ++line)
+    sums[line] = hn::GetLane((Pack<T>(sums[line]) + Pack<T>(rest[line])).raw);
   return sums;
 }
 
