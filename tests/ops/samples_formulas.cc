@@ -44,10 +44,11 @@ void add_activations(const Rows& add) {
   add("elu in_place", {kMatrix}, OF(elu_(a.clone(), 2)));
   add("selu in_place", {kMatrix}, OF(selu_(a.clone())));
   add("hardtanh in_place", {kMatrix}, OF(hardtanh_(a.clone(), 0, 1)));
-  add("relu6 in_place", {{{kN, kM}, -2, 8}}, OF(relu6_(a.clone())), 0, "relu6(a)");
-  add("gelu in_place", {kMatrix}, OF(gelu_(a.clone())), 0, "gelu(a)");
+  add("relu6 in_place", {{{kN, kM}, -2, 8}}, OF(relu6_(a.clone())), 0,
+      "relu6(a.clone(), inplace=True)");
+  add("gelu in_place", {kMatrix}, OF(gelu_(a.clone())), 0, "aten.gelu_(a.clone())");
   add("relu in_place", {kMatrix}, OF(relu_(a.clone())));
-  add("silu in_place", {kMatrix}, OF(silu_(a.clone())), 0, "silu(a)");
+  add("silu in_place", {kMatrix}, OF(silu_(a.clone())), 0, "silu(a.clone(), inplace=True)");
   add("feature_dropout off", {kMatrix}, OF(feature_dropout(a, 0.5, false)));
 }
 
