@@ -74,12 +74,13 @@ has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
 # Installs those of the given Debian packages that are missing.
 apt_install() {
-  local package missing=() as_root=()
+  local package missing=() as_root=() foreign=(true)
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
+  [[ ${missing[*]} != *:arm64* ]] || foreign=(dpkg --add-architecture arm64)
   if ((EUID != 0)); then
     command -v sudo >/dev/null || fail "as root, please run: apt-get install ${missing[*]}"
     as_root=(sudo)
@@ -88,6 +89,7 @@ apt_install() {
   as_root+=(env DEBIAN_FRONTEND=noninteractive)
   {
     "${as_root[@]}" dpkg --configure -a # Finishes an installation that was interrupted.
+    "${as_root[@]}" "${foreign[@]}"
     "${as_root[@]}" apt-get update -qq || say "apt could not refresh its lists; trying those it has"
     "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
   } >&2 || fail "apt could not install ${missing[*]}"

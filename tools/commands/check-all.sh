@@ -21,7 +21,10 @@
 #   nvrtc        the real NVRTC compiles every kernel of the part before
 #   faults       five faults planted in the CUDA backend each fail a test
 #   coverage     the tests run at least 90% of the CUDA backend's lines
-#   system       the tests and the main job with the distribution's toolchain, and so without conda
+#   system_build the libraries build with the distribution's toolchain, and so without conda
+#   system       the tests and the main job pass in that build
+#   arm_build    the library and the ops' tests build for 64-bit Arm; needs apt, and adds arm64 to it
+#   arm          they pass on NEON under qemu
 #   accuracy     the main job reaches 0.91 on three seeds, and repeats itself exactly
 #   compile      a three-line program compiles within 2.5 s, and the library is within 15 MB
 #   tidy         clang-tidy on every file
@@ -80,10 +83,32 @@ check_threads() {
     "$BUILD/bin/cuda_test" --gtest_brief=1 --gtest_filter='*Stream*:CudaMemory*'
 }
 
-check_system() {
+check_system_build() {
   export KEEN_TOOLCHAIN=system KEEN_WERROR=ON KEEN_BUILD_ROOT=$KEEN_ROOT/build/system
+  configure release
+  build_targets keen_libraries
+}
+
+check_system() {
+  check_system_build
   "$KEEN_ROOT/run" test
   train_and_check --seed 0 >/dev/null
+}
+
+check_arm_build() {
+  has_apt || fail "the cross compiler comes from apt"
+  local packages
+  mapfile -t packages < <(packages_of arm)
+  apt_install "${packages[@]}"
+  export KEEN_TOOLCHAIN=system KEEN_WERROR=ON KEEN_CUDA=OFF
+  configure arm
+  build_targets core_test ops_test autograd_test
+}
+
+check_arm() {
+  check_arm_build
+  OMP_WAIT_POLICY=passive ctest --test-dir "$BUILD" --output-on-failure --no-tests=error \
+    -j "${KEEN_JOBS:-$(nproc)}" -R '^(core|ops|autograd)$'
 }
 
 check_accuracy() {
@@ -118,7 +143,7 @@ check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export mlir \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
-  cuda nvrtc faults coverage system accuracy compile tidy
+  cuda nvrtc faults coverage system_build system arm_build arm accuracy compile tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
 done
