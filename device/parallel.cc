@@ -2,6 +2,7 @@
 
 #include <keen/core/fail.h>
 #include <keen/core/place.h>
+#include <keen/device/cpu/crowding.h>
 #include <keen/device/cpu/quota.h>
 #include <keen/device/environment.h>
 #include <keen/device/one_thread.h>
@@ -20,6 +21,9 @@ constexpr int kMostThreads = 1024;
 
 constinit thread_local bool works_alone = false;
 constinit thread_local uint64_t forks = 0;
+/// OpenMP does not count a team of one as parallel.
+constinit thread_local bool is_in_team = false;
+constinit thread_local detail::Crowding crowding;
 
 /// OpenMP knows the affinity, but not the quota, which threads would spend on waiting for each
 /// other.
@@ -32,6 +36,11 @@ int first_thread_count() {
 std::atomic<int>& thread_count() {
   static std::atomic<int> count{first_thread_count()};
   return count;
+}
+
+void raise(std::atomic<int64_t>& most, int64_t value) {
+  for (int64_t seen = 0; seen < value && !most.compare_exchange_weak(seen, value);) {
+  }
 }
 
 }  // namespace
@@ -58,7 +67,7 @@ OneThreadGuard::~OneThreadGuard() { works_alone = previous_; }
 uint64_t fork_count() { return forks; }
 
 int threads_for(int64_t count, int64_t grain) {
-  if (omp_in_parallel() != 0) return 1;
+  if (is_in_team || omp_in_parallel() != 0) return 1;
   return static_cast<int>(std::clamp<int64_t>(count / grain, 1, get_num_threads()));
 }
 
@@ -67,15 +76,25 @@ void run_parts(int parts, absl::FunctionRef<void(int)> body) {
   ++forks;
   std::exception_ptr error;
   std::atomic_flag failed;
-  // The team is always whole: libgomp ends the threads that a smaller team leaves out.
-#pragma omp parallel num_threads(get_num_threads())
-  for (int index = omp_get_thread_num(); index < parts; index += omp_get_num_threads()) {
-    try {
-      body(index);
-    } catch (...) {
-      if (!failed.test_and_set()) error = std::current_exception();
+  const Crowding::Time now = std::chrono::steady_clock::now();
+  const bool reports = crowding.is_due(now);
+  std::atomic<int64_t> waited = 0;
+  // Its size does not follow `parts`: libgomp ends the threads that a smaller team leaves out.
+  const int team = crowding.team_of(get_num_threads());
+  const bool was_in_team = std::exchange(is_in_team, true);
+#pragma omp parallel num_threads(team)
+  {
+    if (reports) raise(waited, time_kept_waiting().count());
+    for (int index = omp_get_thread_num(); index < parts; index += omp_get_num_threads()) {
+      try {
+        body(index);
+      } catch (...) {
+        if (!failed.test_and_set()) error = std::current_exception();
+      }
     }
   }
+  is_in_team = was_in_team;
+  if (reports) crowding.report(now, Crowding::Span(waited), team);
   if (!error) return;
   try {
     std::rethrow_exception(error);
