@@ -47,6 +47,34 @@ int64_t convert_in_hardware([[maybe_unused]] To* out, [[maybe_unused]] const Fro
   return i;
 }
 
+/// The same for bfloat16, which is the upper half of a float. The compiler's own vectors for it
+/// mix two widths, and spend most of their time on shuffles.
+template <class To, class From>
+int64_t convert_upper_halves([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
+                             [[maybe_unused]] int64_t count) {
+  const hn::ScalableTag<uint32_t> words;
+  [[maybe_unused]] const hn::Rebind<uint16_t, decltype(words)> halves;
+  [[maybe_unused]] constexpr int64_t kLanes = Pack<float>::kLanes;
+  int64_t i = 0;
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, BFloat16>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto bits = hn::PromoteTo(words, hn::LoadU(halves, &in[i].bits));
+      Pack<float>(hn::BitCast(Pack<float>::Tag(), hn::ShiftLeft<16>(bits))).store(out + i);
+    }
+  } else if constexpr (std::is_same_v<To, BFloat16> && std::is_same_v<From, float>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto value = Pack<float>::load(in + i);
+      const auto bits = hn::BitCast(words, value.raw);
+      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+      const auto rounded = hn::IfThenElse(hn::RebindMask(words, is_nan(value).raw),
+                                          hn::Or(bits, hn::Set(words, INT32_MAX)),
+                                          hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), odd));
+      hn::StoreU(hn::TruncateTo(halves, hn::ShiftRight<16>(rounded)), halves, &out[i].bits);
+    }
+  }
+  return i;
+}
+
 /// Converts to integers for as long as whole blocks fit in 32 bits, for which every processor has
 /// vector instructions, and returns how many elements that was.
 template <class To, class From>
@@ -70,7 +98,7 @@ template <class To, class From>
   auto* out = static_cast<To*>(to);
   const auto* in = static_cast<const From*>(from);
   if (to_step == 1 && from_step == 1) {
-    int64_t i = convert_in_hardware(out, in, count);
+    int64_t i = convert_in_hardware(out, in, count) + convert_upper_halves(out, in, count);
     if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                   !std::is_same_v<To, bool>) {
       i = truncate_small_numbers(out, in, count);

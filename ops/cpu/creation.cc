@@ -1,6 +1,7 @@
 #include <keen/ops/primitives/creation.h>
 
 #include <keen/device/parallel.h>
+#include <keen/ops/cpu/convert.h>
 #include <keen/ops/cpu/kernel.h>
 
 #include <algorithm>
@@ -13,8 +14,10 @@ void full_kernel(const Launch& launch) {
   with_type(result.dtype(), [&]<class T>(T) {
     const T value = attributes_of<FullOp>(launch).value.to<T>();
     T* out = elements<T>(result);
-    parallel_for(result.numel(), 4 * kGrain,
-                 [&](int64_t begin, int64_t end) { std::fill(out + begin, out + end, value); });
+    const Converter repeat = converter(result.dtype(), result.dtype());
+    parallel_for(result.numel(), 4 * kGrain, [&](int64_t begin, int64_t end) {
+      repeat(out + begin, 1, &value, 0, end - begin);
+    });
   });
 }
 

@@ -242,7 +242,8 @@ void run_in_parallel(Loop loop, const Header& result, const void* const* operand
                        std::count(operands, operands + arity, out) == 0;
   parallel_for(word(result.numel), kGrain, [&](int64_t begin, int64_t end) {
     if (!streams) return compute(out + begin * bytes, begin, end - begin);
-    alignas(64) char block[8 << 10];
+    // Small, so that its loads overlap with the stores of the one before.
+    alignas(64) char block[256];
     const int64_t length = std::ssize(block) / bytes;
     const Streamer streamer;
     for (int64_t first = begin, count = 0; first < end; first += count) {

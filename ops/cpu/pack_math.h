@@ -333,6 +333,15 @@ inline int64_t integer_power(int64_t base, int64_t exponent) {
   return static_cast<int64_t>(result);
 }
 
+/// log2(x), rounded, of a positive normal number.
+inline Pack<double> nearest_exponent(Pack<double> x) {
+  using V = Pack<double>;
+  // The biased exponent, shifted into the last bits of 2^52, is a double again.
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<V::Tag>(), (x * V(std::numbers::sqrt2)).raw);
+  return V(hn::Or(hn::BitCast(V::Tag(), hn::ShiftRight<52>(bits)), V(0x1p52).raw)) -
+         V(0x1p52 + 1023);
+}
+
 /// x^y for a positive x and a finite y that floats hold, to about 1e-10 within their range. That is
 /// half the work of exp(y * log(x)), and rounds to the same float but for one in a thousand.
 inline Pack<double> power_of_floats(Pack<double> x, Pack<double> y) {
@@ -344,15 +353,36 @@ inline Pack<double> power_of_floats(Pack<double> x, Pack<double> y) {
       1.3178971104100953e-06, 1.5309159402271353e-05, 0.00015403825327624238,
       0.001333345484865453,   0.009618128616266557,   0.0555041093527805,
       0.24022650698110048,    0.6931471805482097,     1};
-  // The biased exponent, shifted into the last bits of 2^52, is a double again.
-  const auto bits = hn::BitCast(hn::RebindToUnsigned<V::Tag>(), (x * V(std::numbers::sqrt2)).raw);
-  const V exponent =
-      V(hn::Or(hn::BitCast(V::Tag(), hn::ShiftRight<52>(bits)), V(0x1p52).raw)) - V(0x1p52 + 1023);
+  const V exponent = nearest_exponent(x);
   const V unit = power_of_two(exponent);
   const V s = (x - unit) / (x + unit);
   const V depth = at_least(at_most(y * mul_add(s, horner(s * s, kLog), exponent), V(200)), V(-200));
   const V whole = near_whole(depth);
   return horner(depth - whole, kExp) * power_of_two(whole);
+}
+
+/// x^y to about two units in the last place, for an x from 2^-60 to 2^60 and |y| up to 16. The
+/// logarithm is carried in two parts, which takes a fused multiply-add.
+inline Pack<double> power_of_doubles(Pack<double> x, Pack<double> y) {
+  using V = Pack<double>;
+  constexpr double kHigh = 2 * std::numbers::log2e;
+  constexpr double kLow = 4.0710547481862066e-17;
+  // The series of atanh(s) / s, after its first term.
+  static constexpr double kSeries[] = {1.0 / 23, 1.0 / 21, 1.0 / 19, 1.0 / 17, 1.0 / 15, 1.0 / 13,
+                                       1.0 / 11, 1.0 / 9,  1.0 / 7,  1.0 / 5,  1.0 / 3};
+  const V exponent = nearest_exponent(x);
+  const V above = x * power_of_two(-exponent) - V(1);
+  const V inverse = V(1) / (above + V(2));
+  const V s = above * inverse;
+  const V rest = mul_add(s * s * s, horner(s * s, kSeries),
+                         mul_add(-s, above, mul_add(s, V(-2), above)) * inverse);
+  const V high = s * V(kHigh);
+  const V low = mul_add(rest, V(kHigh), mul_add(s, V(kLow), mul_add(s, V(kHigh), -high)));
+  const V first = y * exponent;
+  const V second = y * high;
+  const V lost = mul_add(y, low, mul_add(y, exponent, -first) + mul_add(y, high, -second));
+  const V whole = near_whole(first + second);
+  return exp2(first - whole + second + lost) * power_of_two(whole);
 }
 
 /// It takes registers: a Pack is passed in memory, which would slow the caller's other cases too.
@@ -370,6 +400,17 @@ template <class T>
       const V size = in_double(exact, abs(x), y);
       return choose((x < V(0)) & (round(y * V(0.5)) * V(2) != y), -size, size);
     }
+  } else if constexpr (HWY_NATIVE_FMA) {
+    // Whole powers are left to the C library, where they are exact if they can be. Each lane
+    // chooses for itself, so that a result does not depend on its neighbours.
+    const Mask<T> suits = (x >= V(0x1p-60)) & (x <= V(0x1p60)) & (abs(y) < V(16)) & (round(y) != y);
+    if (all_of(suits)) return power_of_doubles(x, y);
+    const V others =
+        lane_by_lane<T>([](T base, T exponent) { return std::pow(base, exponent); }, x, y);
+    return any_of(suits)
+               ? choose(suits, power_of_doubles(choose(suits, x, V(1)), choose(suits, y, V(1))),
+                        others)
+               : others;
   }
   return lane_by_lane<T>([](T base, T exponent) { return std::pow(base, exponent); }, x, y);
 }

@@ -41,7 +41,6 @@ template <Fold kFold, class T, bool kSkipsNan = false>
   int64_t i = 0;
   for (; i + kChains * V::kLanes <= count; i += kChains * V::kLanes) {
     for (int c = 0; c < kChains; ++c) {
-      if (c * V::kLanes * sizeof(T) % 64 == 0) prefetch(x + i + c * V::kLanes);
       chains[c] = join<kFold>(chains[c], load(i + c * V::kLanes, V::kLanes));
     }
   }

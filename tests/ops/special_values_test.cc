@@ -207,6 +207,37 @@ TEST(OverAllNumbers, PowOfFloats) {
   EXPECT_TRUE(holds(pow(10, arange(4, 11, kFloat32)), {1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10}));
 }
 
+TEST(OverAllNumbers, PowOfDoubles) {
+  const Tensor bases =
+      cat({exp2(linspace(-70, 70, 4001, kFloat64)), linspace(0.5, 2, 4001, kFloat64)});
+  const std::vector<double> values = bases.to_vector<double>();
+  for (const double exponent : {1.7, -0.3, 1e-9, 14.3, -13.9, 1.0 / 3}) {
+    const std::vector<double> powers = pow(bases, exponent).to_vector<double>();
+    long double worst = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const long double exact = std::pow(static_cast<long double>(values[i]), exponent);
+      worst = std::max(worst, std::abs(powers[i] / exact - 1));
+    }
+    EXPECT_LT(worst, 2.5 * std::numeric_limits<double>::epsilon()) << exponent;
+  }
+  EXPECT_TRUE(holds(pow(10, arange(4, 8, kFloat64)), {1e4, 1e5, 1e6, 1e7}));
+}
+
+TEST(OverAllNumbers, BFloat16IsRoundedInBulkAsOneByOne) {
+  std::vector<float> values;
+  for (uint32_t upper = 0; upper < 1 << 16; ++upper) {
+    for (const uint32_t lower : {0U, 1U, 0x7FFFU, 0x8000U, 0x8001U})
+      values.push_back(std::bit_cast<float>(upper << 16 | lower));
+  }
+  const Tensor narrow = tensor(values).to(kBFloat16);
+  const std::vector<uint16_t> bits = narrow.view(kUInt16).to_vector<uint16_t>();
+  const std::vector<uint32_t> wide = narrow.to(kFloat32).view(kUInt32).to_vector<uint32_t>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    ASSERT_EQ(bits[i], BFloat16(values[i]).bits) << i;
+    ASSERT_EQ(wide[i], uint32_t{bits[i]} << 16) << i;
+  }
+}
+
 TEST(OverAllNumbers, Sigmoid) {
   // exp(-x) overflows a little before the result would underflow.
   const auto exact = [](long double x) { return 1 / (1 + std::exp(-x)); };
