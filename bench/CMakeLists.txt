@@ -37,7 +37,11 @@ endfunction()
 add_workers(bench side)
 add_workers(sweep sweep)
 
-add_custom_target(benchmarks DEPENDS bench bench_keen bench_libtorch sweep_keen sweep_libtorch)
+add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
+target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)
+
+add_custom_target(benchmarks DEPENDS bench bench_limits bench_keen bench_libtorch sweep_keen sweep_libtorch)
 
 if(dnnl_FOUND)
   add_executable(bench_onednn EXCLUDE_FROM_ALL onednn_side.cc)

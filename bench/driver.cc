@@ -72,18 +72,53 @@ Offer prepare_fastest(WorkerProcess& peer, const std::string& name, const std::v
   return fastest;
 }
 
+/// The least time that some work could take, by the machine's limit for it just now.
+class Floor {
+ public:
+  Floor(WorkerProcess& limits, Work work)
+      : limits_(limits), is_arithmetic_(work.flops > 0), amount_(amount_of(work)) {
+    if (amount_ == 0) return;
+    limits.prepare(limits.offers().at(is_arithmetic_ ? 0 : 1));
+    each_ = amount_of(limits.work());
+    count_ = calibrate(limits, {.turn_seconds = 0.02});
+  }
+
+  void measure() {
+    if (amount_ > 0) rates_.push_back(each_ / limits_.time(count_));
+  }
+
+  void report(benchmark::State& state, double seconds) const {
+    if (rates_.empty()) return;
+    state.counters[is_arithmetic_ ? "limit_flops" : "limit_bytes"] = median(rates_);
+    state.counters["share"] = amount_ / median(rates_) / seconds;
+  }
+
+ private:
+  double amount_of(Work work) const { return is_arithmetic_ ? work.flops : work.bytes; }
+
+  WorkerProcess& limits_;
+  bool is_arithmetic_;
+  double amount_;
+  double each_ = 0;
+  int64_t count_ = 0;
+  std::vector<double> rates_;
+};
+
 void compare(benchmark::State& state, WorkerProcess& keen, const Offer& ours, WorkerProcess& peer,
-             Method method) {
+             WorkerProcess& limits, Method method) {
   const Offer theirs = prepare_fastest(peer, ours.name, keen.prepare(ours), method);
   const int64_t keen_count = calibrate(keen, method);
   const int64_t peer_count = calibrate(peer, method);
+  Floor floor(limits, keen.work());
   std::vector<double> keen_seconds;
   std::vector<double> peer_seconds;
   for ([[maybe_unused]] auto round : state) {
     keen_seconds.push_back(keen.time(keen_count));
     peer_seconds.push_back(peer.time(peer_count));
+    floor.measure();
     state.SetIterationTime(keen_seconds.back());
   }
+  floor.report(state, median(keen_seconds));
   state.counters["keen_seconds"] = median(keen_seconds);
   state.counters["peer_seconds"] = median(peer_seconds);
   state.counters["ratio"] = median(peer_seconds) / median(keen_seconds);
@@ -107,13 +142,23 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-void register_comparisons(WorkerProcess& keen, std::list<WorkerProcess>& peers, Method method) {
+void hold_to_avx2() {
+  for (const auto& [variable, value] : {std::pair{"KEEN_ISA", "avx2"},
+                                        {"ATEN_CPU_CAPABILITY", "avx2"},
+                                        {"ONEDNN_MAX_CPU_ISA", "AVX2"},
+                                        {"MKL_ENABLE_INSTRUCTIONS", "AVX2"}}) {
+    setenv(variable, value, 1);  // NOLINT(concurrency-mt-unsafe)
+  }
+}
+
+void register_comparisons(WorkerProcess& keen, std::list<WorkerProcess>& peers,
+                          WorkerProcess& limits, Method method) {
   for (const Offer& ours : keen.offers()) {
     for (WorkerProcess& peer : peers) {
       if (std::ranges::count(peer.offers(), ours.name, &Offer::name) == 0) continue;
       const auto run = [&, method](benchmark::State& state) {
         try {
-          compare(state, keen, ours, peer, method);
+          compare(state, keen, ours, peer, limits, method);
         } catch (const std::exception& error) {
           state.SkipWithError(error.what());
         }
@@ -139,6 +184,8 @@ int run(int argc, char** argv) {
   app.add_option("--json", json);
   app.add_option("--threads", threads)->check(CLI::Range(1, 1024));
   app.add_option("--compare", saved);
+  bool holds_to_avx2 = false;
+  app.add_flag("--avx2", holds_to_avx2);
   const CLI::Option* rounds =
       app.add_option("--rounds", method.rounds)->check(CLI::Range(1, 10000));
   CLI::Option* sweep = app.add_flag("--sweep", sweeps);
@@ -153,6 +200,7 @@ int run(int argc, char** argv) {
   for (const char* variable : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
     setenv(variable, std::to_string(threads).c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
   }
+  if (holds_to_avx2) hold_to_avx2();
   std::signal(SIGPIPE, SIG_IGN);
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const std::string prefix = sweeps ? "sweep_" : "bench_";
@@ -162,13 +210,15 @@ int run(int argc, char** argv) {
   peers.emplace_back("LibTorch", folder / (prefix + "libtorch"), argument);
   if (exists(folder / (prefix + "onednn")))
     peers.emplace_back("oneDNN", folder / (prefix + "onednn"), argument);
-  register_comparisons(keen, peers, method);
+  WorkerProcess limits("the limits", folder / "bench_limits", 0);
+  register_comparisons(keen, peers, limits, method);
 
   std::string out_flag = "--benchmark_out=" + json;
   char* flags[] = {argv[0], out_flag.data()};
   int flag_count = json.empty() ? 1 : 2;
   benchmark::Initialize(&flag_count, flags);
-  const std::string machine = fmt::format("{}, {} thread(s)", processor_name(), threads);
+  const std::string machine = fmt::format("{}{}, {} thread(s)", processor_name(),
+                                          holds_to_avx2 ? " held to AVX2" : "", threads);
   benchmark::AddCustomContext("machine", machine);
   Table table(machine, saved_ratios);
   const size_t count = benchmark::RunSpecifiedBenchmarks(&table, filter);

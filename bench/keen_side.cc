@@ -127,6 +127,19 @@ Instance resnet50(bool compiles) {
   return predicting<Keen, NoGradGuard>([=] { return (*compiled)(x); });
 }
 
+Work count_work(const std::function<void()>& run) {
+  // Less than this may stay in a cache.
+  constexpr double kLeastBytes = 64e6;
+  Profile profile;
+  run();
+  Work work;
+  for (const ProfileRow& op : profile.by_op()) {
+    work.flops += op.flops;
+    if (op.bytes >= kLeastBytes * static_cast<double>(op.calls)) work.bytes += op.bytes;
+  }
+  return work;
+}
+
 /// Each step's batch is `times` its usual size.
 Side side(int64_t times) {
   using namespace optim;
@@ -172,7 +185,7 @@ Side side(int64_t times) {
     work();
     return static_cast<int64_t>(memory_stats().peak_bytes);
   };
-  return {all, peak_bytes};
+  return {all, peak_bytes, count_work};
 }
 
 }  // namespace

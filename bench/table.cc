@@ -60,6 +60,12 @@ std::string Table::figures(const Run& run) {
   std::string text =
       fmt::format("{:>11}{:>11}{:>8.2f}x  {:<24} {}", duration(counter("keen_seconds")),
                   duration(counter("peer_seconds")), ratio, name, run.report_label);
+  if (run.counters.contains("share")) {
+    const bool is_arithmetic = run.counters.contains("limit_flops");
+    text += fmt::format("; {:.0f}% of {:.0f} {}", 100 * counter("share"),
+                        counter(is_arithmetic ? "limit_flops" : "limit_bytes") / 1e9,
+                        is_arithmetic ? "GFLOP/s" : "GB/s");
+  }
   if (run.counters.contains("keen_peak_bytes")) {
     text += fmt::format("; peak {:.2f} MB against {:.2f} MB", counter("keen_peak_bytes") / 1e6,
                         counter("peer_peak_bytes") / 1e6);

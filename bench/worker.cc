@@ -26,7 +26,7 @@ int serve(const Side& side) {
   int64_t number = 0;
   std::cout << std::setprecision(9);
   while (std::cin >> request >> number) {
-    if (request != "time") instance = {};
+    if (request != "time" && request != "work") instance = {};
     if (request == "list") {
       for (const Workload& each : side.workloads)
         std::cout << each.name << ' ' << each.variant << ' ';
@@ -40,6 +40,9 @@ int serve(const Side& side) {
       const auto start = std::chrono::steady_clock::now();
       instance.run(number);
       std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    } else if (request == "work") {
+      const Work work = side.count_work ? side.count_work([&] { instance.run(1); }) : instance.work;
+      std::cout << work.flops << ' ' << work.bytes;
     } else if (request == "peak") {
       std::cout << side.peak_bytes([&] { side.workloads.at(number).make().run(3); });
     }

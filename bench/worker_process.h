@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "worker.h"
+
 namespace bench {
 
 /// A worker, as the driver sees it. It is stopped between requests, so that its idle threads cannot
@@ -34,6 +36,11 @@ class WorkerProcess {
   std::vector<double> prepare(const Offer& offer) { return numbers("prepare", offer.number); }
   /// The seconds that each of `count` runs of the prepared workload takes.
   double time(int64_t count) { return numbers("time", count).at(0) / static_cast<double>(count); }
+  /// That of one run of the prepared workload.
+  Work work() {
+    const std::vector<double> both = numbers("work", 0);
+    return {both.at(0), both.at(1)};
+  }
   double peak_bytes(const Offer& offer) { return numbers("peak", offer.number).at(0); }
 
  private:

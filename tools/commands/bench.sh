@@ -7,6 +7,7 @@
 #   --json FILE     also writes the results there, in Google Benchmark's format
 #   --compare FILE  shows the ratios of a run that --json saved, and fails if one has lost a quarter
 #   --threads N     for both sides (one for each core)
+#   --avx2          holds every side to AVX2
 #   --rounds N      how often each side is timed, in turns; the median counts (15, in a sweep 5)
 #   --batches N     makes the batch of each step N times as large (1)
 #   --sweep         times 200 single ops at drawn shapes, dtypes and layouts instead
