@@ -67,6 +67,13 @@ set_source_files_properties(io/graph/binary.cc PROPERTIES COMPILE_OPTIONS "-isys
 target_compile_options(keen PRIVATE
   -fno-semantic-interposition -fvisibility-inlines-hidden -fno-plt -ffp-contract=off)
 target_link_options(keen PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+# Nearly every source parses these. None is Keen's, so an edit rebuilds no more than it must.
+# The builds with sanitisers go without, and so show an #include that is missing.
+if(NOT KEEN_SANITIZE)
+  target_precompile_headers(keen PRIVATE <algorithm> <array> <atomic> <chrono> <cmath> <functional>
+    <map> <memory> <mutex> <optional> <ostream> <span> <string> <unordered_map> <vector>
+    <fmt/format.h> <fmt/ranges.h>)
+endif()
 # Line tables are what give an error the caller's line.
 target_compile_options(keen INTERFACE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
 

@@ -38,7 +38,7 @@ tidy() {
   peer=$(conda_env peer) || return
   locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "$BUILD" >/dev/null || return
   # clang-tidy is not the compiler, so it must be told where that one finds headers.
-  TIDY_FLAGS=(--extra-arg=-Wno-unknown-warning-option)
+  TIDY_FLAGS=(--extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-gch)
   while read -r folder; do
     folder=$(realpath "$folder")
     # g++'s own headers, which have its intrinsics, come last, for what clang lacks.
