@@ -41,6 +41,15 @@ add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
 target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)
 
+# For --onnx, whose peer is in Python.
+if(keen_has_onnx)
+  add_executable(onnx_keen EXCLUDE_FROM_ALL keen_onnx.cc)
+  # As the peer's, its libraries are loaded before its memory is measured.
+  target_link_libraries(onnx_keen PRIVATE bench_worker keen::onnx)
+  target_link_options(onnx_keen PRIVATE LINKER:--no-as-needed)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onnx_runtime.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/onnx_runtime SYMBOLIC)
+endif()
+
 add_custom_target(benchmarks DEPENDS bench bench_limits bench_keen bench_libtorch sweep_keen sweep_libtorch)
 
 if(dnnl_FOUND)

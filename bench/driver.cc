@@ -122,7 +122,7 @@ void compare(benchmark::State& state, WorkerProcess& keen, const Offer& ours, Wo
   state.counters["keen_seconds"] = median(keen_seconds);
   state.counters["peer_seconds"] = median(peer_seconds);
   state.counters["ratio"] = median(peer_seconds) / median(keen_seconds);
-  if (ours.name.ends_with("_step")) {
+  if (ours.name.ends_with("_step") || ours.name.ends_with(".onnx")) {
     state.counters["keen_peak_bytes"] = keen.peak_bytes(ours);
     state.counters["peer_peak_bytes"] = peer.peak_bytes(theirs);
   }
@@ -189,6 +189,8 @@ int run(int argc, char** argv) {
   const CLI::Option* rounds =
       app.add_option("--rounds", method.rounds)->check(CLI::Range(1, 10000));
   CLI::Option* sweep = app.add_flag("--sweep", sweeps);
+  bool times_onnx = false;
+  app.add_flag("--onnx", times_onnx)->excludes(sweep);
   app.add_option("--seed", seed)->check(CLI::NonNegativeNumber)->needs(sweep);
   app.add_option("--batches", batches)->check(CLI::Range(1, 1000))->excludes(sweep);
   CLI11_PARSE(app, argc, argv);
@@ -203,13 +205,15 @@ int run(int argc, char** argv) {
   if (holds_to_avx2) hold_to_avx2();
   std::signal(SIGPIPE, SIG_IGN);
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  const std::string prefix = sweeps ? "sweep_" : "bench_";
+  const std::string prefix = sweeps ? "sweep_" : times_onnx ? "onnx_" : "bench_";
   const int argument = sweeps ? seed : batches;
   WorkerProcess keen("Keen", folder / (prefix + "keen"), argument);
   std::list<WorkerProcess> peers;
-  peers.emplace_back("LibTorch", folder / (prefix + "libtorch"), argument);
-  if (exists(folder / (prefix + "onednn")))
-    peers.emplace_back("oneDNN", folder / (prefix + "onednn"), argument);
+  for (const auto& [label, program] :
+       {std::pair{"LibTorch", "libtorch"}, {"oneDNN", "onednn"}, {"ONNX Runtime", "runtime"}}) {
+    if (exists(folder / (prefix + program)))
+      peers.emplace_back(label, folder / (prefix + program), argument);
+  }
   WorkerProcess limits("the limits", folder / "bench_limits", 0);
   register_comparisons(keen, peers, limits, method);
 

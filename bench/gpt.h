@@ -4,8 +4,8 @@
 
 namespace bench {
 
-/// The transformer of gpt_step, from tokens [batch, kLength] to scores [batch * kLength,
-/// kVocabulary].
+/// The transformer of gpt_step, from tokens [batch, length] to scores [batch * length,
+/// kVocabulary], for a length up to kLength.
 struct Gpt : keen::nn::Module {
   static constexpr int64_t kWidth = 128;
   static constexpr int64_t kHeads = 4;
@@ -35,7 +35,7 @@ struct Gpt : keen::nn::Module {
   KEEN_MODULE(tokens, positions, blocks, norm, head)
 
   keen::Tensor forward(const keen::Tensor& text) {
-    keen::Tensor x = embedding(tokens, text) + positions;
+    keen::Tensor x = embedding(tokens, text) + positions.narrow(0, 0, text.sym_size(1));
     for (Block& block : blocks) x = block(x);
     return head(norm(x)).flatten(0, 1);
   }

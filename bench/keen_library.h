@@ -2,6 +2,8 @@
 
 #include <keen/keen.h>
 
+#include "worker.h"
+
 namespace bench {
 
 /// The `Library` of workloads.h.
@@ -15,5 +17,18 @@ struct Keen {
     return tensor.detach().to(keen::kFloat32).to_vector<float>();
   }
 };
+
+inline Work count_work(const std::function<void()>& run) {
+  // Less than this may stay in a cache.
+  constexpr double kLeastBytes = 64e6;
+  keen::Profile profile;
+  run();
+  Work work;
+  for (const keen::ProfileRow& op : profile.by_op()) {
+    work.flops += op.flops;
+    if (op.bytes >= kLeastBytes * static_cast<double>(op.calls)) work.bytes += op.bytes;
+  }
+  return work;
+}
 
 }  // namespace bench

@@ -3,6 +3,7 @@
 #include "cnn.h"
 #include "gpt.h"
 #include "keen_library.h"
+#include "resnet.h"
 #include "workloads.h"
 
 namespace bench {
@@ -20,38 +21,6 @@ struct Mlp : nn::Module {
   nn::Linear fc1{784, 256}, fc2{256, 128}, fc3{128, 10};
   KEEN_MODULE(fc1, fc2, fc3)
   Tensor forward(const Tensor& x) { return fc3(relu(fc2(relu(fc1(x))))); }
-};
-
-nn::Sequential conv_norm(int64_t in, int64_t out, int64_t size, int64_t stride) {
-  return {nn::Conv2d(in, out, size, {.stride = stride, .padding = size / 2, .bias = false}),
-          nn::BatchNorm2d(out)};
-}
-
-struct Residual : nn::Module {
-  Residual(int64_t in, int64_t out)
-      : first(conv_norm(in, out, 3, out / in)), second(conv_norm(out, out, 3, 1)) {
-    if (in != out) shortcut = conv_norm(in, out, 1, 2);
-  }
-  nn::Sequential first, second;
-  std::optional<nn::Sequential> shortcut;
-  KEEN_MODULE(first, second, shortcut)
-  Tensor forward(const Tensor& x) {
-    return relu(second(relu(first(x))) + (shortcut ? (*shortcut)(x) : x));
-  }
-};
-
-struct ResNet20 : nn::Module {
-  ResNet20() {
-    int64_t in = 16;
-    for (const int64_t out : {16, 16, 16, 32, 32, 32, 64, 64, 64})
-      blocks.push_back(Residual(std::exchange(in, out), out));
-  }
-  nn::Sequential stem = conv_norm(3, 16, 3, 1), blocks;
-  nn::Linear fc{64, 10};
-  KEEN_MODULE(stem, blocks, fc)
-  Tensor forward(const Tensor& x) {
-    return fc(adaptive_avg_pool2d(blocks(relu(stem(x))), 1).flatten(1));
-  }
 };
 
 struct Bottleneck : nn::Module {
@@ -125,19 +94,6 @@ Instance resnet50(bool compiles) {
   if (!compiles) return predicting<Keen, NoGradGuard>([=] { return predict(x); });
   const auto compiled = std::make_shared<decltype(compile(predict))>(compile(predict));
   return predicting<Keen, NoGradGuard>([=] { return (*compiled)(x); });
-}
-
-Work count_work(const std::function<void()>& run) {
-  // Less than this may stay in a cache.
-  constexpr double kLeastBytes = 64e6;
-  Profile profile;
-  run();
-  Work work;
-  for (const ProfileRow& op : profile.by_op()) {
-    work.flops += op.flops;
-    if (op.bytes >= kLeastBytes * static_cast<double>(op.calls)) work.bytes += op.bytes;
-  }
-  return work;
 }
 
 /// Each step's batch is `times` its usual size.

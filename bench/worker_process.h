@@ -41,7 +41,12 @@ class WorkerProcess {
     const std::vector<double> both = numbers("work", 0);
     return {both.at(0), both.at(1)};
   }
-  double peak_bytes(const Offer& offer) { return numbers("peak", offer.number).at(0); }
+  /// In a new process, which holds nothing of earlier work.
+  double peak_bytes(const Offer& offer) {
+    end();
+    start();
+    return numbers("peak", offer.number).at(0);
+  }
 
  private:
   void start();

@@ -5,6 +5,7 @@
 
 #include <keen/core/dim.h>
 
+#include <keen/core/dim_parts.h>
 #include <keen/core/fail.h>
 #include <keen/core/symbol.h>
 
@@ -234,6 +235,23 @@ void throw_symbolic(Dim dim) {
        "the size {} is dynamic in this trace and has no one value; use sym_size(), which gives a "
        "Dim",
        dim);
+}
+
+std::optional<DimParts> take_apart(Dim dim) {
+  if (!dim.is_symbolic()) return std::nullopt;
+  const Polynomial terms = expand(dim);
+  const auto& [atoms, coefficient] = *terms.begin();
+  if (terms.size() > 1) {
+    const Dim first = collapse({*terms.begin()});
+    return DimParts{DimOp::kAdd, dim - first, first};
+  }
+  if (coefficient != 1) return DimParts{DimOp::kMultiply, collapse({{atoms, 1}}), coefficient};
+  const Atom& atom = InternTable<Atom>::at(atoms[0]);
+  if (atoms.size() > 1)
+    return DimParts{DimOp::kMultiply, from_atom(atom),
+                    collapse({{{atoms.begin() + 1, atoms.end()}, 1}})};
+  if (!atom.name.empty()) return std::nullopt;
+  return DimParts{atom.op, from_word(atom.a), from_word(atom.b)};
 }
 
 Dim symbol(std::string_view name, int64_t min, int64_t max) {

@@ -19,9 +19,10 @@ namespace {
 
 /// Whether `path` is a header whose inline code stands between the user's line and the library.
 bool is_library_header(std::string_view path) {
-  constexpr std::array kFolders = {"keen/core/",     "keen/device/", "keen/dispatch/", "keen/ops/",
-                                   "keen/autograd/", "keen/graph/",  "keen/io/",       "keen/nn/",
-                                   "keen/images/",   "include/c++/", "include/fmt/"};
+  constexpr std::array kFolders = {"keen/core/", "keen/device/",   "keen/dispatch/",
+                                   "keen/ops/",  "keen/autograd/", "keen/graph/",
+                                   "keen/io/",   "keen/nn/",       "keen/images/",
+                                   "keen/onnx/", "include/c++/",   "include/fmt/"};
   return std::ranges::any_of(
       kFolders, [&](const char* folder) { return path.find(folder) != std::string_view::npos; });
 }
@@ -97,7 +98,7 @@ Dwfl* this_process() {
   return process;
 }
 
-/// Whether `address` is in this library, or in the optional one that is built on it.
+/// Whether `address` is in this library, or in an optional one that is built on it.
 bool is_in_keen(const void* address) {
   static const char marker = 0;
   Dl_info own{};
@@ -105,7 +106,8 @@ bool is_in_keen(const void* address) {
   if (dladdr(&marker, &own) == 0 || dladdr(address, &object) == 0) return false;
   if (object.dli_fbase == own.dli_fbase) return true;
   const std::string_view path = object.dli_fname != nullptr ? object.dli_fname : "";
-  return path.substr(path.rfind('/') + 1).starts_with("libkeen_images.so");
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with("libkeen_images.so") || name.starts_with("libkeen_onnx.so");
 }
 
 }  // namespace

@@ -64,10 +64,11 @@ class Graph {
   /// an input.
   AsyncRun run_async(const std::vector<Tensor>& inputs) const;
 
-  /// Writes a .keen file, or readable text if the name ends in .mlir. What was there is replaced
-  /// only once the new file is whole.
+  /// Writes a .keen file, or readable text if the name ends in .mlir, or ONNX for .onnx. What was
+  /// there is replaced only once the new file is whole.
   void save(const std::string& path) const;
-  /// Reads and checks either kind of file.
+  /// Reads and checks any of those. An ONNX model is traced with the dynamic sizes that it
+  /// declares.
   static Graph load(const std::string& path, const GraphLoadOptions& options = {});
 
   /// For Keen's own tools.

@@ -7,6 +7,12 @@ target_link_libraries(keen_testing INTERFACE keen::keen GTest::gmock GTest::gtes
 target_compile_options(keen_testing INTERFACE -O0)
 target_compile_definitions(keen_testing INTERFACE KEEN_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
+# Programs of their own, which exit with 77 if what they need is missing.
+function(add_outside_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
 # Keen's side of ./run conformance.
 add_executable(conformance_worker conformance/worker.cc)
 target_link_libraries(conformance_worker PRIVATE keen_samples)
@@ -43,6 +49,9 @@ if(keen_has_images)
     set_tests_properties(images_${isa} PROPERTIES ENVIRONMENT KEEN_ISA=${isa})
   endforeach()
 endif()
+if(keen_has_onnx)
+  add_subdirectory(onnx)
+endif()
 if(keen_has_cuda)
   add_subdirectory(cuda)
 endif()
@@ -57,12 +66,6 @@ foreach(isa baseline avx2)
   set_tests_properties(core_${isa} ops_${isa} PROPERTIES ENVIRONMENT
     "KEEN_ISA=${isa};OMP_NUM_THREADS=3;OMP_WAIT_POLICY=passive")
 endforeach()
-
-# Programs of their own, which exit with 77 if what they need is missing.
-function(add_outside_test name)
-  add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
-endfunction()
 
 set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
 add_outside_test(tutorial bash ${tools}/tutorial_test.sh $<TARGET_FILE:fashion_mnist>)

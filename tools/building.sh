@@ -8,14 +8,18 @@ configure() {
   shift
   use_toolchain
   BUILD=${KEEN_BUILD_ROOT:-$KEEN_ROOT/build}/$preset
-  local cuda='' gpu_tools
+  local cuda='' onnx='' gpu_tools
   gpu_tools=$(conda_prefix gpu-tests)
   [[ -n $KEEN_PREFIX && -e $gpu_tools/.complete ]] || gpu_tools=
   if [[ -n $KEEN_PREFIX && ${KEEN_CUDA:-ON} == ON && $(uname -m) == x86_64 ]]; then
     cuda=$(conda_env cuda) || exit
   fi
+  if [[ -n $KEEN_PREFIX && ${KEEN_ONNX:-ON} == ON ]]; then
+    onnx=$(conda_env onnx) || exit
+  fi
   local settings=("-DCMAKE_PREFIX_PATH=$KEEN_PREFIX" "-DKEEN_WERROR=${KEEN_WERROR:-OFF}"
-    "-DKEEN_CUDA=${KEEN_CUDA:-ON}" "-DKEEN_CUDA_ROOT=$cuda" "-DKEEN_GPU_TOOLS=$gpu_tools" "$@")
+    "-DKEEN_CUDA=${KEEN_CUDA:-ON}" "-DKEEN_CUDA_ROOT=$cuda" "-DKEEN_GPU_TOOLS=$gpu_tools"
+    "-DKEEN_ONNX=${KEEN_ONNX:-ON}" "-DKEEN_ONNX_ROOT=$onnx" "$@")
   locked "$BUILD.lock" configure_unless_done "$preset" "${settings[@]}"
 }
 
@@ -43,10 +47,12 @@ run_ninja() {
 flags_for_users() {
   USER_FLAGS=(-std=c++20 "-I$BUILD/include")
   USER_LIBRARIES=("-L$BUILD/lib" "-Wl,-rpath,$BUILD/lib")
-  if [[ -e $BUILD/lib/libkeen_images.so ]]; then
+  local part
+  for part in images onnx; do
+    [[ -e $BUILD/lib/libkeen_$part.so ]] || continue
     # Only a program that uses it loads it.
-    USER_LIBRARIES+=("-Wl,--push-state,--as-needed" -lkeen_images "-Wl,--pop-state")
-  fi
+    USER_LIBRARIES+=("-Wl,--push-state,--as-needed" "-lkeen_$part" "-Wl,--pop-state")
+  done
   USER_LIBRARIES+=(-lkeen -lfmt -pthread)
   if [[ -n $KEEN_PREFIX ]]; then
     USER_FLAGS+=(-isystem "$KEEN_PREFIX/include")

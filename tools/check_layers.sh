@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # usage: check_layers.sh ROOT
 # Fails if a file includes a later layer than its own, or if a public header, which is one that
-# keen.h or images.h reaches, has something that cling cannot link or that would slow every user's
+# keen.h, images.h or onnx.h reaches, has something that cling cannot link or that would slow every user's
 # build.
 set -euo pipefail
 cd "$1"
 
 read -ra layers < <(sed -n 's/^set(keen_layers \(.*\))$/\1/p' cmake/library.cmake)
-# The last layer is a library of its own.
-layers+=(images)
+# The last layers are libraries of their own.
+layers+=(images onnx)
 faults=0
 complain() {
   echo "$*" >&2
@@ -24,12 +24,12 @@ for layer in "${layers[@]}"; do
   done < <(grep -rnE '^\s*#\s*include\s*(<keen/|")' "$layer" | grep -vE "<keen/($allowed)/[^.]*\.[a-z]*>")
 done
 
-if grep -q '^#include <keen/images' keen.h; then
-  complain "keen.h may not include images/, which is optional"
+if grep -qE '^#include <keen/(images|onnx)' keen.h; then
+  complain "keen.h may not include images/ or onnx/, which are optional"
 fi
 
 declare -A seen=()
-queue=(keen.h images.h)
+queue=(keen.h images.h onnx.h)
 while ((${#queue[@]})); do
   header=${queue[0]}
   queue=("${queue[@]:1}")
@@ -37,7 +37,7 @@ while ((${#queue[@]})); do
   seen[$header]=1
   while read -r line; do
     complain "$header:$line: not allowed in a public header"
-  done < <(grep -nE '^[^/]*(thread_local|call_once|#\s*include <(absl|hwy|oneapi)/)' "$header")
+  done < <(grep -nE '^[^/]*(thread_local|call_once|#\s*include <(absl|hwy|oneapi|onnx|google)/)' "$header")
   mapfile -t -O "${#queue[@]}" queue < <(sed -n 's/^#include <keen\/\(.*\)>$/\1/p' "$header")
 done
 exit "$faults"

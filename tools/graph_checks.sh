@@ -25,8 +25,10 @@ check_samples_gpu() { graphs_on_simulator '*SamplesAnywhere*'; }
 
 check_large_graph() {
   configure release
-  build_targets graph_test
-  KEEN_LARGE_FILES=1 "$BUILD/bin/graph_test" --gtest_brief=1 --gtest_filter='GraphFiles*'
+  build_targets graph_test onnx_test
+  export KEEN_LARGE_FILES=1
+  "$BUILD/bin/graph_test" --gtest_brief=1 --gtest_filter='GraphFiles*'
+  "$BUILD/bin/onnx_test" --gtest_brief=1 --gtest_filter='*Past2GB'
 }
 
 check_export() {
@@ -40,6 +42,12 @@ check_export() {
     say "keen run at batch $batch: $again"
     [[ $again == "$trained" ]] || fail "that is not what the training run measured"
   done
+}
+
+check_onnx() {
+  "$KEEN_ROOT/run" conformance --onnx nodes opsets samples networks models
+  local opset
+  for opset in 17 23 26; do "$KEEN_ROOT/run" conformance --onnx samples networks --opset "$opset"; done
 }
 
 check_mlir() {

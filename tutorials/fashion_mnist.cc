@@ -157,7 +157,7 @@ int main(int argc, char** argv) try {
   app.add_option("--save-every", settings.save_every, "Steps between checkpoints")->check(positive);
   app.add_option("--logdir", settings.logdir, "A folder for TensorBoard's curves");
   app.add_flag("--compile", settings.compile, "Replays a trace of the step");
-  app.add_option("--export", settings.export_to, "A .keen or .mlir file for the trained network");
+  app.add_option("--export", settings.export_to, "A .keen, .mlir or .onnx file for the result");
   CLI11_PARSE(app, argc, argv);
 
   settings.resume = resume->count() > 0;
@@ -176,9 +176,10 @@ int main(int argc, char** argv) try {
   // A mistake in the name should show now, and not after the training.
   if (const std::string& path = settings.export_to; !path.empty()) {
     const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-    if (!(path.ends_with(".keen") || path.ends_with(".mlir")) ||
+    if (!(path.ends_with(".keen") || path.ends_with(".mlir") || path.ends_with(".onnx")) ||
         !std::filesystem::is_directory(folder))
-      throw std::runtime_error("--export needs a .keen or .mlir file in a folder that exists");
+      throw std::runtime_error(
+          "--export needs a .keen, .mlir or .onnx file in a folder that exists");
   }
   const data::Mnist mnist = data::load_mnist(settings.data);
   fmt::print("training on {} images, on {} with {} thread(s)\n", mnist.train.images.size(0),

@@ -7,29 +7,35 @@
 #include <keen/io/formats.h>
 #include <keen/io/graph/binary.h>
 #include <keen/io/graph/describe.h>
+#include <keen/io/graph/onnx_format.h>
 #include <keen/io/graph/text.h>
 
 namespace keen {
 namespace detail::ir {
 
 Program read_program(const char* op, const std::string& path) {
-  const auto file = std::make_shared<MappedFile>(FileName{op, path});
+  auto file = std::make_shared<MappedFile>(FileName{op, path});
   const std::string_view start = file->bytes().substr(0, 256);
   if (start.empty()) file->fail("the file is empty");
   if (document::kMagic.starts_with(start.substr(0, document::kMagic.size())))
     return document::read_binary(file);
+  // A model starts with the tag of its first field.
+  if (start[0] == '\x08' || has_extension(path, ".onnx")) {
+    const OnnxFormat& format = onnx_format(*file);
+    return format.read(std::move(file));
+  }
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
     file->fail("it is UTF-16 or UTF-32; save it as UTF-8");
   if (start.find('\0') == std::string_view::npos) return document::read_text(*file);
-  file->fail("it is neither a .keen file nor MLIR text{}",
-             has_extension(path, ".onnx") ? ", and ONNX is not supported" : "");
+  file->fail("it is neither a .keen file nor MLIR text nor an ONNX model");
 }
 
 void write_program(const char* op, const Program& program, const std::string& path) {
   const FileName name{op, path};
+  if (has_extension(path, ".onnx")) return onnx_format(name).write(name, program, 0);
   const bool is_text = has_extension(path, ".mlir");
   if (!is_text && !has_extension(path, ".keen"))
-    name.fail("expected a name that ends in .keen or .mlir");
+    name.fail("expected a name that ends in .keen, .mlir or .onnx");
   as_op(op, [&] {
     const document::Block block = document::describe_program(program);
     AtomicFile file(name);

@@ -34,6 +34,10 @@ add_simulated_test(cuda_ops COMMAND keen_command selftest --device cuda --dtypes
 add_simulated_test(cuda_layers COMMAND interop_test --gtest_brief=1 --gtest_filter=Twins*:LossCurves*)
 add_simulated_test(cuda_graphs COMMAND graph_test --gtest_brief=1 --gtest_filter=*Anywhere*
   ENVIRONMENT KEEN_TEST_DEVICE=cuda KEEN_SAMPLE_STEP=12 KEEN_PROGRAMS=12)
+if(keen_has_onnx)
+  add_simulated_test(cuda_onnx COMMAND onnx_test --gtest_brief=1 --gtest_filter=*Anywhere*
+    ENVIRONMENT KEEN_TEST_DEVICE=cuda)
+endif()
 if(keen_has_images)
   add_simulated_test(cuda_images COMMAND images_test --gtest_brief=1 --gtest_filter=*Gpu*)
 endif()

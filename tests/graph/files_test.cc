@@ -228,7 +228,7 @@ TEST_F(GraphFiles, LeaveTheOldFileIfSavingFails) {
   EXPECT_ERROR(kDevice, "Graph::save: a tensor on meta has no values",
                on_meta.save(folder.path() + "/a.keen"));
   EXPECT_EQ(contents(folder.path() + "/a.keen"), bytes);
-  EXPECT_ERROR(kFile, "ends in .keen or .mlir", everything().save(folder.path() + "/a.pt"));
+  EXPECT_ERROR(kFile, "ends in .keen, .mlir or .onnx", everything().save(folder.path() + "/a.pt"));
 }
 
 constexpr char kByHand[] = R"(// Twice a product.

@@ -49,7 +49,7 @@ expect_failure "absent.keen: cannot open" "$keen" run absent.keen
 expect_failure "x.npz: it is neither" "$keen" run x.npz
 expect_failure "it is a graph" "$keen" run model.keen --inputs model.keen
 expect_failure "CUDA" "$keen" run model.keen --inputs x.npz --device cuda
-expect_failure "ends in .keen or .mlir" "$keen" translate model.keen model.txt
+expect_failure "ends in .keen, .mlir or .onnx" "$keen" translate model.keen model.txt
 sed 's/f32/f64/g' source.mlir | "$keen" run - --output double.npy
 expect_failure 'input 0 ("x") must be float32 [rows, 2] on cpu, but is float64 [3, 2]' "$keen" run model.keen --inputs double.npy
 

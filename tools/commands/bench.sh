@@ -12,6 +12,7 @@
 #   --batches N     makes the batch of each step N times as large (1)
 #   --sweep         times 200 single ops at drawn shapes, dtypes and layouts instead
 #   --seed N        draws another sweep (0)
+#   --onnx          times two ONNX models beside ONNX Runtime instead
 #   --graphs        times the compilation of graphs and the executor's overhead instead
 #   --files         times the loading of CSV and safetensors files instead; needs 1 GB in TMPDIR
 #
@@ -28,5 +29,14 @@ configure release
 if ! grep -qx "KEEN_LIBTORCH:PATH=$peer" "$BUILD/CMakeCache.txt"; then
   locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "$BUILD" >&2
 fi
-build_targets benchmarks
+if [[ " $* " == *" --onnx "* ]]; then
+  # shellcheck source=tools/onnx_models.sh
+  source "$KEEN_ROOT/tools/onnx_models.sh"
+  KEEN_MODELS=$(provide_onnx_models)
+  PATH=$(conda_env oracle)/bin:$PATH
+  export KEEN_MODELS
+  build_targets bench bench_limits onnx_keen
+else
+  build_targets benchmarks
+fi
 exec "$BUILD/bin/bench" "$@"

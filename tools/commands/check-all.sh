@@ -8,8 +8,9 @@
 #   programs     2,000 random programs give the same bits compiled, saved and loaded as eager
 #   programs_gpu so do they on the simulated GPU
 #   samples_gpu  and so do the samples of every op
-#   large_graph  a graph of over 2 GB is saved, loaded and run
+#   large_graph  a graph of over 2 GB is saved, loaded and run, as ONNX too
 #   export       the main job reaches 0.91 compiled, and keen run of its export has that accuracy
+#   onnx         ONNX's node tests, exports to four opsets in ONNX Runtime, and four real models
 #   mlir         MLIR's own mlir-opt reads Keen's text, and Keen reads what that prints; needs apt
 #   instrument   the libraries build with AddressSanitizer and UndefinedBehaviorSanitizer
 #   equip        so do the tests
@@ -43,7 +44,7 @@ train_and_check() {
   echo "$output"
 }
 
-check_conformance() { "$KEEN_ROOT/run" conformance; }
+check_conformance() { "$KEEN_ROOT/run" conformance --seed 0; }
 
 check_speed() { "$KEEN_ROOT/run" conformance --speed; }
 
@@ -141,7 +142,7 @@ check_compile() {
 
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
-(($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export mlir \
+(($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
   cuda nvrtc faults coverage system_build system arm_build arm accuracy compile tidy
 for part in "$@"; do

@@ -13,5 +13,5 @@
 # ./run keen COMMAND --help has each one's flags.
 
 configure release
-build_targets keen_command
+build_targets keen_command keen_onnx
 exec "$BUILD/bin/keen" "$@"

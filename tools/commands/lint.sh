@@ -47,7 +47,7 @@ for part in "${parts[@]}"; do
       if [[ -n $fix ]]; then "$linters/ruff" format --quiet; fi
       "$linters/ruff" check --quiet $fix && "$linters/ruff" format --quiet --diff &&
         "$linters/mypy" --python-executable "$(conda_env oracle)/bin/python" \
-          -p tools -p tests.conformance -p bench.gpu
+          -p tools -p tests.conformance -p bench.gpu -m bench.onnx_runtime
       ;;
     reference) "$linters/python" -B tools/reference.py $fix ;;
     tidy)

@@ -10,7 +10,7 @@
 #   --threads N     CPU threads (one for each core)
 #   --device NAME   where to train (the fastest there is)
 #   --compile       replays a trace of the step, with the same results
-#   --export FILE   saves the trained network as a graph, in .keen or .mlir
+#   --export FILE   saves the trained network as a graph, in .keen, .mlir or .onnx
 #   --data DIR      the folder with the four IDX files, gzipped or not (installed or downloaded)
 #
 #   --checkpoint FILE  saves the run there after each epoch, now and then between, and on Ctrl-C
@@ -22,13 +22,15 @@
 source "$KEEN_ROOT/tools/fashion_mnist.sh"
 
 needs_data=true
+targets=(fashion_mnist)
 for argument in "$@"; do
   [[ $argument == --data || $argument == --data=* ]] && needs_data=false
+  [[ $argument == *.onnx ]] && targets+=(keen_onnx)
 done
 if $needs_data; then
   folder=$(provide_fashion_mnist)
   set -- --data "$folder" "$@"
 fi
 configure release
-build_targets fashion_mnist
+build_targets "${targets[@]}"
 exec "$BUILD/bin/fashion_mnist" "$@"

@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 /// Whole numbers are zeros, which are in range as indices.
 std::vector<Tensor> all_inputs(const Graph& graph, const GraphOptions& options) {
   const GraphSignature signature = graph.signature();
-  StateDict inputs = given_inputs(graph, options);
+  StateDict inputs = given_inputs(signature, options);
   std::map<std::string, int64_t> sizes = chosen_sizes(signature, options);
   for (const DynamicSize& size : signature.dynamic) {
     const std::string& name = signature.inputs[size.input].name;

@@ -57,8 +57,18 @@ Graph load_graph(const GraphOptions& options) {
   return Graph::load(path_of(options.model), where);
 }
 
-StateDict given_inputs(const Graph& graph, const GraphOptions& options) {
-  const GraphSignature signature = graph.signature();
+detail::EagerModel load_model(const GraphOptions& options) {
+  if (!detail::has_extension(options.model, ".onnx")) {
+    const Graph graph = load_graph(options);
+    return {graph.signature(),
+            [graph](const StateDict& inputs) { return graph.run_named(inputs); }};
+  }
+  if (options.threads != 0) set_num_threads(options.threads);
+  const detail::FileName name{"onnx_import", options.model};
+  return onnx_format(name).open(name, options.device.empty() ? Device() : Device(options.device));
+}
+
+StateDict given_inputs(const GraphSignature& signature, const GraphOptions& options) {
   StateDict inputs =
       options.inputs.empty() ? StateDict() : read_inputs(path_of(options.inputs), signature);
   for (const std::string& each : options.named_inputs) {

@@ -18,6 +18,8 @@ struct GraphOptions {
   std::string device;
   /// 0 for the default.
   int threads = 0;
+  /// 0 for the default.
+  int64_t opset = 0;
   bool lists_ops = false;
   bool draws = false;
   int callers = 1;

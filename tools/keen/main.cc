@@ -50,7 +50,8 @@ void add_selftest(CLI::App& app, SelftestOptions& options) {
 CLI::App& add_graph_command(CLI::App& app, const char* name, const char* help,
                             GraphOptions& options) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("MODEL", options.model, "A .keen or .mlir file, or - for standard input")
+  command
+      .add_option("MODEL", options.model, "A .keen, .mlir or .onnx file, or - for standard input")
       ->required();
   return command;
 }
@@ -87,7 +88,10 @@ void add_graph_commands(CLI::App& app, GraphOptions& options) {
 
   CLI::App& translate =
       add_graph_command(app, "translate", "Converts a graph to the format of OUT", options);
-  translate.add_option("OUT", options.output, "A name that ends in .keen or .mlir")->required();
+  translate.add_option("OUT", options.output, "A name that ends in .keen, .mlir or .onnx")
+      ->required();
+  translate.add_option("--opset", options.opset, "For .onnx, from 17 up (20)")
+      ->check(CLI::PositiveNumber);
   translate.callback([&options] { translate_graph(options); });
 
   CLI::App& inspect = add_graph_command(app, "inspect", "Describes a graph", options);

@@ -9,9 +9,9 @@
 namespace keen::tool {
 
 void run_graph(const GraphOptions& options) {
-  const Graph graph = load_graph(options);
+  const detail::EagerModel model = load_model(options);
   StateDict results;
-  for (const auto& [name, tensor] : graph.run_named(given_inputs(graph, options))) {
+  for (const auto& [name, tensor] : model.run(given_inputs(model.signature, options))) {
     if (tensor.defined()) results[name] = tensor;
   }
   if (options.output.empty()) {
@@ -27,8 +27,12 @@ void run_graph(const GraphOptions& options) {
 }
 
 void translate_graph(const GraphOptions& options) {
-  write_program("translate", detail::ir::read_program("translate", path_of(options.model)),
-                options.output);
+  if (options.opset != 0 && !detail::has_extension(options.output, ".onnx"))
+    detail::fail(ErrorKind::kValue, "--opset", "only an .onnx file has one");
+  const detail::ir::Program program = detail::ir::read_program("translate", path_of(options.model));
+  if (options.opset == 0) return write_program("translate", program, options.output);
+  const detail::FileName name{"translate", options.output};
+  onnx_format(name).write(name, program, options.opset);
 }
 
 }  // namespace keen::tool

@@ -1,0 +1,128 @@
+#include <keen/onnx/import/signature.h>
+
+#include <keen/core/symbol.h>
+#include <keen/dispatch/modes.h>
+#include <keen/graph/signature.h>
+#include <keen/graph/tracer.h>
+#include <keen/io/state_dict.h>
+#include <keen/ops/creation.h>
+
+#include <algorithm>
+#include <set>
+
+namespace keen::detail::onnx {
+namespace {
+
+constexpr const char* kOp = "OnnxModule";
+
+std::string describe(const Declared& value, const Setting& setting) {
+  std::vector<std::string> sizes;
+  for (const DeclaredSize& size : value.sizes.value_or(std::vector<DeclaredSize>()))
+    sizes.push_back(size.value ? std::to_string(*size.value) : size.name.empty() ? "?" : size.name);
+  return fmt::format("{}: {} [{}]", value.name, setting.dtype(value.dtype.value_or(kFloat32)),
+                     fmt::join(sizes, ", "));
+}
+
+std::string describe_inputs(const Plan& plan, const Setting& setting) {
+  std::vector<std::string> all;
+  for (const Declared& input : plan.inputs) all.push_back(describe(input, setting));
+  return all.empty() ? "none" : fmt::format("{}", fmt::join(all, "; "));
+}
+
+bool fits(const std::vector<DeclaredSize>& declared, DimSpan sizes) {
+  return std::ranges::equal(declared, sizes, [](const DeclaredSize& wanted, Dim size) {
+    return !wanted.value || same(*wanted.value, size);
+  });
+}
+
+}  // namespace
+
+GraphSignature signature_of(const Plan& plan, const Setting& setting) {
+  GraphSignature signature;
+  const auto convert = [&](const Declared& value, int64_t number, bool is_input) {
+    TensorSignature tensor{value.name, setting.dtype(value.dtype.value_or(kFloat32)),
+                           setting.device};
+    for (const DeclaredSize& size : value.sizes.value_or(std::vector<DeclaredSize>())) {
+      DynamicSize dynamic{number, std::ssize(tensor.sizes), size.name};
+      if (!ir::is_name_of_size(size.name) || size.name.starts_with("__")) {
+        // Inputs that share such a name still share the size.
+        const auto has_name = [&](const DynamicSize& earlier) {
+          const auto& sizes = plan.inputs[earlier.input].sizes;
+          return !size.name.empty() && sizes && (*sizes)[earlier.dim].name == size.name;
+        };
+        const auto twin = std::ranges::find_if(signature.dynamic, has_name);
+        dynamic.name =
+            twin != signature.dynamic.end()
+                ? twin->name
+                : fmt::format("{}{}_dim{}", is_input ? "input" : "output", number, dynamic.dim);
+      }
+      tensor.sizes.push_back(size.value ? Dim(*size.value)
+                                        : symbol(dynamic.name, dynamic.min, dynamic.max));
+      if (is_input && !size.value) signature.dynamic.push_back(dynamic);
+    }
+    return tensor;
+  };
+  for (const Declared& input : plan.inputs)
+    signature.inputs.push_back(convert(input, std::ssize(signature.inputs), true));
+  for (const Declared& output : plan.outputs)
+    signature.outputs.push_back(convert(output, std::ssize(signature.outputs), false));
+  return signature;
+}
+
+void check_inputs(const Plan& plan, const Tensors& inputs, const Setting& setting) {
+  if (inputs.size() != plan.inputs.size())
+    fail(ErrorKind::kValue, kOp, "got {} inputs, but the model takes {}", inputs.size(),
+         describe_inputs(plan, setting));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Declared& wanted = plan.inputs[i];
+    const Tensor& given = inputs[i];
+    if (!given.defined()) fail(ErrorKind::kValue, kOp, "the input {} is undefined", wanted.name);
+    const bool has_dtype = given.dtype() == setting.dtype(wanted.dtype.value_or(kFloat32));
+    const bool has_shape = !wanted.sizes || fits(*wanted.sizes, sizes_of(given));
+    if (has_dtype && has_shape && given.device() == setting.device) continue;
+    fail(!has_dtype   ? ErrorKind::kDtype
+         : !has_shape ? ErrorKind::kShape
+                      : ErrorKind::kDevice,
+         kOp, "expected {} on {}, but got {} {} on {}", describe(wanted, setting), setting.device,
+         given.dtype(), given.sym_sizes(), given.device());
+  }
+}
+
+Tensors in_order(const Plan& plan, const StateDict& inputs) {
+  for (const auto& [name, tensor] : inputs) {
+    if (std::ranges::count(plan.inputs, name, &Declared::name) == 0)
+      fail(ErrorKind::kValue, kOp, "there is no input \"{}\"; the model takes {}", name,
+           describe_inputs(plan, {}));
+  }
+  Tensors ordered;
+  for (const Declared& input : plan.inputs) {
+    if (!inputs.contains(input.name))
+      fail(ErrorKind::kValue, kOp, "the input \"{}\" is missing; the model takes {}", input.name,
+           describe_inputs(plan, {}));
+    ordered.push_back(inputs.at(input.name));
+  }
+  return ordered;
+}
+
+ir::Program record_declared(const char* op, const GraphSignature& signature,
+                            const TensorFunction& function) {
+  const NoGradGuard no_grad;
+  Tensors examples;
+  for (const TensorSignature& input : signature.inputs) {
+    Shape shape = input.sizes;
+    for (Dim& size : shape) size = size.is_symbolic() ? Dim(1) : size;
+    examples.push_back(empty({}, {input.dtype, input.device}).expand(shape));
+  }
+  ir::Program program =
+      ir::record(op, function, examples, signature.dynamic, /*is_live=*/false).program;
+  for (const TensorSignature& input : signature.inputs) program.input_names.push_back(input.name);
+  // A model may give one value twice, but a graph's names differ.
+  std::set<std::string> seen;
+  for (const TensorSignature& output : signature.outputs) {
+    std::string& name = program.output_names.emplace_back(output.name);
+    while (!seen.insert(name).second) name += "_";
+  }
+  return program;
+}
+
+}  // namespace keen::detail::onnx

@@ -1,0 +1,1 @@
+"""ONNX's node tests on Keen, and Keen's exports on ONNX Runtime."""

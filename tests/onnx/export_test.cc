@@ -1,0 +1,226 @@
+// What the exported files hold. tests/conformance/onnx_suite runs them in ONNX Runtime.
+
+#include <gmock/gmock.h>
+#include <keen/ops/custom.h>
+
+#include <filesystem>
+
+#include "tests/onnx/importing.h"
+
+namespace keen::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Not;
+
+class Export : public testing::Test {
+ protected:
+  std::vector<std::string> files() const {
+    std::vector<std::string> names;
+    for (const auto& entry : fs::directory_iterator(folder.path()))
+      names.push_back(entry.path().filename());
+    std::ranges::sort(names);
+    return names;
+  }
+
+  Folder folder;
+  std::string path = folder.path() + "/net.onnx";
+};
+
+using ExportAnywhere = Export;
+
+TEST_F(ExportAnywhere, KeepsNamesAndDynamicSizes) {
+  nn::Linear layer(3, 2);
+  layer.to(test_device());
+  const auto function = [&](const Tensor& x) { return Tensors{gelu(layer(x)), cat({x, x}), x}; };
+  const Graph graph =
+      trace(function, {ones({4, 3}, test_device())},
+            {.dynamic = {{0, 0, "batch"}}, .inputs = {"x"}, .outputs = {"y", "Gemm_5", "same"}});
+  onnx_export(graph, path);
+  const ModelFacts facts = facts_of(path);
+  EXPECT_EQ(facts.opset, 20);
+  EXPECT_THAT(facts.values,
+              ElementsAre("x batch 3", "y batch 2", "Gemm_5 2*batch 3", "same batch 3"));
+  EXPECT_THAT(facts.ops, testing::IsSupersetOf({"Gemm", "Gelu"}));
+  const Tensor x = randn({7, 3}, test_device());
+  EXPECT_TRUE(all_match(Graph::load(path, {.device = test_device()}).run({x}), function(x), 1e-6));
+}
+
+TEST_F(Export, WritesEveryOpsetFrom17) {
+  const auto function = [](const Tensor& x) {
+    return mish(gelu(rms_norm(group_norm(x, 2), {3}))).amax(1);
+  };
+  const Tensor x = randn({2, 4, 3});
+  const Graph graph = trace(function, {x});
+  for (int64_t opset = 17; opset <= 27; ++opset) {
+    onnx_export(graph, path, {.opset = opset});
+    const ModelFacts facts = facts_of(path);
+    EXPECT_EQ(facts.opset, opset);
+    for (const auto& [op, first] : {std::pair{"Mish", 18},
+                                    {"Gelu", 20},
+                                    {"GroupNormalization", 21},
+                                    {"RMSNormalization", 23}})
+      EXPECT_EQ(std::ranges::count(facts.ops, op), opset >= first ? 1 : 0) << op << opset;
+    EXPECT_TRUE(matches(onnx_import(path)(x)[0], function(x), 1e-5)) << opset;
+  }
+  EXPECT_ERROR(kValue, "expected an opset from 17 to 27, but got 16",
+               onnx_export(graph, path, {.opset = 16}));
+}
+
+TEST_F(Export, FoldsBatchNormIntoWeights) {
+  nn::Sequential net{nn::Conv2d(2, 3, 3), nn::BatchNorm2d(3), nn::ReLU()};
+  const auto graph_of = [&] {
+    return trace([&](const Tensor& x) { return net(x); }, {ones({2, 2, 4, 4})});
+  };
+  EXPECT_ERROR(kTrace,
+               "writes to a weight or a buffer, and an ONNX model has no state; trace in eval mode",
+               onnx_export(graph_of(), path));
+  net.eval();
+  graph_of().save(path);
+  EXPECT_THAT(facts_of(path).ops, ElementsAre("Conv", "Relu", "Identity"));
+}
+
+TEST_F(Export, ListsAllThatHasNoTranslationAndLeavesTheFolderAsItWas) {
+  const int line = __LINE__ + 2;
+  const auto function = [](const Tensor& x) {
+    const Tensor first = lgamma(x);
+    return first.cumprod(0).erfinv();
+  };
+  const Graph graph = trace(function, {ones({2})});
+  const std::string list = fmt::format(
+      "lgamma at export_test.cc:{0}; cumprod before opset 26 at export_test.cc:{1}; erfinv at "
+      "export_test.cc:{1}",
+      line, line + 1);
+  EXPECT_ERROR(kValue, list, onnx_export(graph, path));
+  EXPECT_THAT(files(), ElementsAre());
+  folder.write("net.onnx", "old");
+  EXPECT_ERROR(kValue, list, onnx_export(graph, path, {.external_data = true}));
+  EXPECT_THAT(files(), ElementsAre("net.onnx"));
+  EXPECT_EQ(fs::file_size(path), 3);
+}
+
+TEST_F(Export, RefusesWhatONNXCannotSay) {
+  const auto exported = [&](const auto& function, const TraceOptions& options = {}) {
+    onnx_export(trace(function, {ones({2})}, options), path);
+  };
+  EXPECT_ERROR(kTrace, "writes to an input", exported([](const Tensor& x) { return x.add_(1); }));
+  EXPECT_ERROR(kTrace, "seeds a generator",
+               exported([](const Tensor& x) { return manual_seed(1), rand_like(x); }));
+  EXPECT_ERROR(kValue, "output0 is an undefined tensor",
+               exported([](const Tensor&) { return Tensor(); }));
+  EXPECT_ERROR(kValue, "both named \"x\"",
+               exported([](const Tensor& x) { return -x; }, {.inputs = {"x"}, .outputs = {"x"}}));
+  EXPECT_ERROR(kValue, "cond that writes to an operand", exported([](const Tensor& x) {
+                 Tensor y = -x;
+                 cond(x[0] > 0, [&] { y.add_(1); }, [] {});
+                 return y;
+               }));
+  EXPECT_THAT(files(), ElementsAre());
+  path = folder.path() + "/none/net.onnx";
+  EXPECT_ERROR(kFile, "none/net.onnx", exported([](const Tensor& x) { return -x; }));
+}
+
+TEST_F(Export, ShowsAWriteInEveryViewOfItsMemory) {
+  const auto function = [](const Tensor& x) {
+    const Tensor y = x.clone();
+    const Tensor column = y.t()[1];
+    const Tensor before = column * 1.5;
+    y.diagonal().add_(100);
+    y.view({-1}).slice(0, 1, {}, 3).neg_();
+    return Tensors{before, column, y};
+  };
+  onnx_export(trace(function, {ones({2, 3})}), path);
+  const Tensors results = onnx_import(path)(arange(6.0).view({2, 3}));
+  EXPECT_TRUE(holds(results[0], {1.5, 6}));
+  EXPECT_TRUE(holds(results[1], {-1, -104}));
+  EXPECT_TRUE(holds(results[2], {100, -1, 2, 3, -104, 5}));
+}
+
+TEST_F(Export, DrawsAnewInEachRun) {
+  onnx_export(trace(
+                  [](const Tensor& x) {
+                    return Tensors{dropout(x, 0.25, true), randn_like(x) * 2 + 1,
+                                   randint(3, 6, {20000})};
+                  },
+                  {ones({20000})}),
+              path);
+  const OnnxModule module = onnx_import(path);
+  const Tensors draws = module(ones({20000}));
+  // Each bound is over six standard errors.
+  EXPECT_NEAR((draws[0] == 0).mean(kFloat32).item<double>(), 0.25, 0.02);
+  EXPECT_NEAR(draws[1].mean().item<double>(), 1, 0.1);
+  EXPECT_NEAR(draws[1].std().item<double>(), 2, 0.1);
+  EXPECT_TRUE(holds(bincount(draws[2]) / 20000, {0, 0, 0, 1.0 / 3, 1.0 / 3, 1.0 / 3}, 0.025));
+  EXPECT_FALSE(equal(draws[1], module(ones({20000}))[1]));
+}
+
+TEST_F(Export, PutsWeightsBesideTheModelIfAsked) {
+  nn::Linear layer(50, 30);
+  const Tensor x = randn({2, 50});
+  onnx_export(trace([&](const Tensor& in) { return layer(in); }, {x}), path,
+              {.external_data = true});
+  EXPECT_THAT(files(), ElementsAre("net.onnx", "net.onnx.data"));
+  EXPECT_EQ(fs::file_size(path + ".data"), 50 * 30 * 4);
+  EXPECT_THAT(facts_of(path).ops, Contains("Gemm"));
+  EXPECT_TRUE(matches(onnx_import(path)(x)[0], layer(x)));
+}
+
+TEST_F(Export, PutsWeightsBesideTheModelPast2GB) {
+  if (setting("KEEN_LARGE_FILES", 0) == 0)
+    GTEST_SKIP() << "it needs 7 GB; ./run check-all large_graph runs it";
+  constexpr int64_t kCount = 300'000'000;
+  {
+    const Tensor first = arange(kCount, kInt32);
+    const Tensor second = -first;
+    onnx_export(
+        trace([&](const Tensor& i) { return cat({first.take(i), second.take(i)}); }, {tensor({0})}),
+        path);
+  }
+  EXPECT_GE(fs::file_size(path + ".data"), 8 * kCount);
+  EXPECT_THAT(facts_of(path).ops, Contains("Gather"));
+  EXPECT_TRUE(holds(onnx_import(path)(tensor({kCount - 1}))[0], {kCount - 1, 1 - kCount}));
+}
+
+template <int kNumber>
+struct Custom {
+  static constexpr char kName[] = {'o', 'w', 'n', '0' + kNumber, 0};
+  double slope;
+  KEEN_ATTRIBUTES(slope)
+  void infer(custom::Inputs inputs, custom::Spec& result) const {
+    result.sizes = inputs[0].sym_sizes();
+  }
+};
+
+template <int kNumber>
+Graph custom_graph() {
+  return trace([](const Tensor& x) { return custom::call(Custom<kNumber>{0.5}, x) + 1; },
+               {ones({2}, kFloat64)});
+}
+
+TEST_F(Export, UsesTheTranslationOfACustomOp) {
+  EXPECT_ERROR(kValue, "own0 at export_test.cc", onnx_export(custom_graph<0>(), path));
+  register_onnx_translation<Custom<0>>([](const Custom<0>& op, OnnxWriter& out) {
+    const OnnxValue bent = out.node("LeakyRelu", out.inputs(), {{"alpha", op.slope}});
+    return out.node("Mul", {bent, out.constant(tensor(3.0, out.likes()[0].dtype()))});
+  });
+  onnx_export(custom_graph<0>(), path);
+  EXPECT_THAT(facts_of(path).ops, Not(Contains("Cast")));
+  EXPECT_TRUE(holds(onnx_import(path)(tensor({-2.0, 2.0}, kFloat64))[0], {-2, 7}));
+}
+
+TEST_F(Export, WritesOpsOfOtherDomainsAndNoInvalidNode) {
+  register_onnx_translation<Custom<1>>([](const Custom<1>&, OnnxWriter& out) {
+    return out.node("com.example::Bend", out.inputs());
+  });
+  register_onnx_translation<Custom<2>>(
+      [](const Custom<2>&, OnnxWriter& out) { return out.node("Not", out.inputs()); });
+  EXPECT_ERROR(kFile, "ONNX's checker refuses the model", onnx_export(custom_graph<2>(), path));
+  EXPECT_THAT(files(), ElementsAre());
+  onnx_export(custom_graph<1>(), path);
+  EXPECT_THAT(facts_of(path).ops, Contains("Bend"));
+}
+
+}  // namespace
+}  // namespace keen::test
