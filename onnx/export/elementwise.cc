@@ -107,6 +107,7 @@ Term translate(const OpCall& c, formulas::V (*formula)(const formulas::V*)) {
   const Dtype wide = is_narrow_float(dtype) ? kFloat32 : dtype_of(in[0]);
   const formulas::Context context(c.b, wide);
   std::vector<formulas::V> operands;
+  operands.reserve(in.size());
   for (const Term input : in) operands.emplace_back(cast(input, wide));
   return formula(operands.data()).term;
 }

@@ -16,7 +16,13 @@ using Slot = size_t;
 inline constexpr Slot kNoSlot = 0;
 
 struct Plan;
-struct PlannedGraph;
+struct Step;
+
+struct PlannedGraph {
+  std::vector<Slot> inputs;
+  std::vector<Slot> outputs;
+  std::vector<Step> steps;
+};
 
 /// A node's function bodies, by the dtypes and shapes of its inputs.
 struct Expansions {
@@ -34,12 +40,6 @@ struct Step {
   std::vector<Slot> dropped = {};
   /// One for each attribute, if any is a graph.
   std::vector<PlannedGraph> graphs = {};
-};
-
-struct PlannedGraph {
-  std::vector<Slot> inputs;
-  std::vector<Slot> outputs;
-  std::vector<Step> steps;
 };
 
 struct NamedSlot {

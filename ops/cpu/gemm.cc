@@ -132,10 +132,22 @@ template <class T, int kRows, int kVectors>
 /// All the rows of one panel, of at most kVectors vectors. It fetches `next`, a panel that is
 /// packed.
 template <class T, int kVectors>
-void multiply_panel(Product<T> p, const T* next = nullptr) {
+void multiply_panel(const Product<T>& whole, const T* next = nullptr) {
   if constexpr (kVectors > 1) {
-    if (p.n <= (kVectors - 1) * Pack<T>::kLanes) return multiply_panel<T, kVectors - 1>(p);
+    if (whole.n <= (kVectors - 1) * Pack<T>::kLanes) return multiply_panel<T, kVectors - 1>(whole);
   }
+  // Field by field: the caller has just written them so, and a wider load would wait for that.
+  const volatile Product<T>& w = whole;
+  Product<T> p{w.m,
+               w.n,
+               w.k,
+               {w.a.data, w.a.row_stride, w.a.column_stride},
+               {w.b.data, w.b.row_stride, 1},
+               w.c,
+               w.c_stride,
+               w.addend,
+               w.addend_stride,
+               w.subtracts};
   constexpr int64_t kLine = 64 / sizeof(T);
   int64_t lines_left = next != nullptr ? p.k * kTileVectors * Pack<T>::kLanes / kLine : 0;
   while (p.m > 0) {
@@ -218,6 +230,18 @@ int64_t panel_width() {
 template <class T>
 void multiply_packed(const Product<T>& p) {
   multiply_panel<T, kTileVectors>(p);
+}
+
+/// Takes a product that is one panel as it lies, for which the blocking would cost as much as the
+/// arithmetic.
+template <class T>
+bool multiply_if_small(const Product<T>& p) {
+  constexpr int64_t kMostSide = 64;
+  if (p.b.column_stride != 1 || p.n % Pack<T>::kLanes != 0 || p.n > panel_width<T>() ||
+      p.k > kMostSide / 2 || p.m > kMostSide || p.b.row_stride > kMostSide || goes_by_dots(p))
+    return false;
+  multiply_panel<T, kTileVectors>(p);
+  return true;
 }
 
 /// The dot products of `x` with kLines lines, `stride` apart, all of `length` consecutive elements.
@@ -436,7 +460,8 @@ void gemm(const Product<T>& product, const ProductAids& aids) {
 
 template <class T>
 void gemm(const Product<T>& product) {
-  gemm(product, {});
+  static const auto in_one_panel = KEEN_FOR_ISA(multiply_if_small<T>);
+  if (!in_one_panel(product)) gemm(product, {});
 }
 
 template <class T>

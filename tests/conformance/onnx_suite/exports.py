@@ -67,8 +67,8 @@ def check_export(worker: Worker, request: Sequence[object], is_random: bool = Fa
 
 def check_network(worker: Worker, name: str, opset: int) -> str:
     outcome = check_export(worker, ["network", name, opset])
-    first, second = (worker.read(f"outputs{i}")[0].flat[0] for i in [0, 1])
-    if name != "control" and first == second:
+    first, second = (worker.read(f"outputs{i}")[0].ravel() for i in [0, 1])
+    if (first == second[: first.size]).all():
         raise WrongError("its result does not depend on its input")
     wanted = NETWORKS[name] | ({"Gelu"} if name == "gpt" and opset >= 20 else set())
     found = {node.op_type for node in onnx.load(worker.folder / "model.onnx").graph.node}
