@@ -1,6 +1,7 @@
 #include <keen/device/parallel.h>
 
 #include <keen/core/fail.h>
+#include <keen/core/logging.h>
 #include <keen/core/place.h>
 #include <keen/device/cpu/crowding.h>
 #include <keen/device/cpu/quota.h>
@@ -94,7 +95,11 @@ void run_parts(int parts, absl::FunctionRef<void(int)> body) {
     }
   }
   is_in_team = was_in_team;
-  if (reports) crowding.report(now, Crowding::Span(waited), team);
+  if (reports) {
+    crowding.report(now, Crowding::Span(waited), team);
+    if (const int next = crowding.team_of(get_num_threads()); next != team && logs(LogLevel::kInfo))
+      write_log(LogLevel::kInfo, "team", {{"threads", std::to_string(next)}});
+  }
   if (!error) return;
   try {
     std::rethrow_exception(error);

@@ -13,12 +13,13 @@ namespace {
 
 ir::Program read(std::shared_ptr<MappedFile> file) {
   const FileName name = *file;
-  std::optional<OnnxModule> module(plan_model(name, read_model(std::move(file))));
+  auto module = std::make_unique<OnnxModule>(plan_model(name, read_model(std::move(file))));
   try {
     return record_declared(name.op, module->signature(), [&](const Tensors& inputs) {
+      Tensors results = module->forward(inputs);
       // Once nothing else holds the weights, the trace takes them with no copy.
-      const OnnxModule last = *std::exchange(module, std::nullopt);
-      return last.forward(inputs);
+      module.reset();
+      return results;
     });
   } catch (const Error& error) {
     name.fail("it cannot be made a graph: {}: {}", error.op(), error.cause());

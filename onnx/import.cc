@@ -13,8 +13,19 @@ namespace keen {
 
 using namespace detail::onnx;  // NOLINT(google-build-using-namespace)
 
+namespace {
+
+/// No one converts a model to this, so any other dtype of `like_` is one that to() has given it.
+constexpr Dtype kUnconverted = kFloat8_e5m2;
+
+Setting setting_of(const Tensor& like) {
+  return {like.device(), like.dtype() != kUnconverted ? std::optional(like.dtype()) : std::nullopt};
+}
+
+}  // namespace
+
 OnnxModule::OnnxModule(Imported imported)
-    : plan_(std::move(imported.plan)), like_(empty({0}), {.persistent = false}) {
+    : plan_(std::move(imported.plan)), like_(empty({0}, kUnconverted), {.persistent = false}) {
   for (const Tensor& value : imported.parameters) parameters_.emplace_back(value);
   for (const Tensor& value : imported.buffers) buffers_.emplace_back(value);
 }
@@ -27,7 +38,7 @@ void OnnxModule::visit_unnamed_members(detail::MemberVisitor& visitor) {
 }
 
 std::vector<Tensor> OnnxModule::forward(const std::vector<Tensor>& inputs) const {
-  const Setting setting{like_.device(), like_.dtype()};
+  const Setting setting = setting_of(like_);
   check_inputs(*plan_, inputs, setting);
   Values slots = plan_->start;
   for (size_t i = 0; i < parameters_.size(); ++i)
@@ -50,9 +61,7 @@ StateDict OnnxModule::run_named(const StateDict& inputs) const {
   return outputs;
 }
 
-GraphSignature OnnxModule::signature() const {
-  return signature_of(*plan_, {like_.device(), like_.dtype()});
-}
+GraphSignature OnnxModule::signature() const { return signature_of(*plan_, setting_of(like_)); }
 
 Graph OnnxModule::graph(const Passes& passes) const {
   const auto function = [this](const Tensors& inputs) { return forward(inputs); };

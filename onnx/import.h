@@ -32,7 +32,7 @@ class OnnxModule : public nn::Module {
   /// The same by name. A missing or an unknown name is an error.
   StateDict run_named(const StateDict& inputs) const;
 
-  /// What the file declares, on the module's device and with float32 as to() has made it.
+  /// What the file declares, on the module's device and with the dtypes that to() has given it.
   GraphSignature signature() const;
   /// A trace with those names and dynamic sizes, and with a copy of the weights as they are now.
   Graph graph(const Passes& passes = {}) const;

@@ -2,6 +2,7 @@
 #include <keen/onnx/export/op_call.h>
 #include <keen/ops/primitives/elementwise.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace keen::detail::onnx {
@@ -89,7 +90,12 @@ Term translate(const OpCall& c, formulas::V (*formula)(const formulas::V*)) {
   const auto& op = static_cast<const ElementwiseOp&>(*c.instruction.op);
   std::vector<const Tensor*> likes;
   for (size_t i = 0; i < c.inputs.size(); ++i) likes.push_back(&c.like(i));
-  const Dtype dtype = operand_dtype(op, Inputs(likes));
+  Dtype dtype = operand_dtype(op, Inputs(likes));
+  // Keen does not round a number to a narrow float, unless it compares the two.
+  const auto is_wider = [&](const Tensor* like) { return like->dtype() != dtype; };
+  if (is_narrow_float(dtype) && op.rule != DtypeRule::kPredicate && op.rule != DtypeRule::kSelect &&
+      std::ranges::any_of(likes, is_wider))
+    dtype = kFloat32;
   if (op.rule == DtypeRule::kSelect)
     return choose(c[0], for_arithmetic(cast(c[1], dtype)), for_arithmetic(cast(c[2], dtype)));
 

@@ -126,6 +126,9 @@ class ProgramExporter {
   /// What depends only on weights is worked out now, so that a runtime finds weights where it
   /// expects them.
   Terms fold(const OpCall& call) {
+    if (call.instruction.is_view() &&
+        known_less(call.like(0).sym_numel(), call.result().sym_numel()))
+      return translate(call);
     std::vector<const Tensor*> pointers;
     for (const ValueId input : call.instruction.inputs) {
       if (!exact_.contains(input)) return translate(call);

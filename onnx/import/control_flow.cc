@@ -68,10 +68,13 @@ class Stacks {
   std::vector<Tensors> turns_;
 };
 
+/// A loop that has only a count ignores its body's condition.
+bool has_condition(const NodeCall& c) { return c.is_given(1) || !c.is_given(0); }
+
 /// The rest of a loop as one op. The state is the turn, the condition and the carried values.
 Values traced_loop(const NodeCall& c, const Values& state) {
   const auto goes_on = [&](const Tensors& now) {
-    const Tensor wanted = c.is_given(1) ? now[1] : ones({}, c.options(kBool));
+    const Tensor wanted = has_condition(c) ? now[1] : ones({}, c.options(kBool));
     return c.is_given(0) ? wanted & (now[0] < c[0].view({})) : wanted;
   };
   const auto turn = [&](const Tensors& now) {
@@ -95,8 +98,7 @@ Values loop(const NodeCall& c) {
       trace_listener() != nullptr && most > kMostUnrolled && (stacks.empty() || most == INT64_MAX);
   for (int64_t turn = 0; turn < most; ++turn) {
     state[0] = Value::sizes({turn}, {});
-    // With no condition among the inputs, the body's is ignored.
-    const Value condition = c.is_given(1) ? state[1] : Value();
+    const Value condition = has_condition(c) ? state[1] : Value();
     if (is_too_long || !can_read(condition)) {
       if (stacks.empty()) return traced_loop(c, state);
       fail(ErrorKind::kTrace, "",

@@ -21,11 +21,11 @@ Tensor constant(const NodeCall& c) {
 
 Tensor constant_of_shape(const NodeCall& c) {
   const Shape shape = c.value(0).dims();
-  if (!c.has("value")) return zeros(shape, c.options(c.setting().real));
+  if (!c.has("value")) return zeros(shape, c.options(c.setting().dtype(kFloat32)));
   const Value value = Value::constant(c.get<Tensor>("value"));
   const Scalar number = [&] {
     const Untraced untraced;
-    return value.tensor.item();
+    return value.on({kCPU, c.setting().real}).item();
   }();
   return full(shape, number, c.options(c.setting().dtype(value.dtype())));
 }

@@ -15,7 +15,7 @@ Ints dims_from(int64_t first, int64_t rank) {
 
 /// Keen works statistics out in float32 or wider.
 Tensor as_stashed(const NodeCall& c, const Tensor& x) {
-  return c.dtype("stash_type", kFloat32) == kFloat64 ? x.to(kFloat64) : x;
+  return c.integer("stash_type", 0) == code_of(kFloat64) ? x.to(kFloat64) : x;
 }
 
 Tensors normalize_batch(const NodeCall& c) {

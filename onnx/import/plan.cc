@@ -3,6 +3,7 @@
 #include <keen/onnx/import/fusion.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -10,17 +11,32 @@ namespace keen::detail::onnx {
 namespace {
 
 /// What an initializer becomes. Of several uses, the latest in this list wins.
-enum class Role : uint8_t { kParameter, kBuffer, kConstant };
+enum class Role : uint8_t { kParameter, kBuffer, kConstant, kSize };
 
 Role role_of_use(const std::string& op, size_t input) {
-  constexpr std::array<std::string_view, 11> kWithSettings{
-      "Clip",           "Dropout", "Pad",   "OneHot",         "Resize",
-      "Upsample",       "Pow",     "Range", "QuantizeLinear", "DequantizeLinear",
-      "RotaryEmbedding"};
+  constexpr std::array<std::string_view, 9> kWithSettings{"Clip",
+                                                          "Dropout",
+                                                          "Pad",
+                                                          "OneHot",
+                                                          "Pow",
+                                                          "Range",
+                                                          "QuantizeLinear",
+                                                          "DequantizeLinear",
+                                                          "RotaryEmbedding"};
+  if ((op == "Resize" || op == "Upsample") && input >= 1) return Role::kSize;
   if (op == "BatchNormalization" && input >= 3) return Role::kBuffer;
   if (op.starts_with("QLinear")) return Role::kConstant;
   return input >= 1 && std::ranges::count(kWithSettings, op) != 0 ? Role::kConstant
                                                                   : Role::kParameter;
+}
+
+/// Whether the op's inputs have the role of its output.
+bool hands_back(const std::string& op, Role role) {
+  constexpr std::array<std::string_view, 12> kOnSizes{"Concat", "Mul",       "Div",     "Add",
+                                                      "Sub",    "Floor",     "Ceil",    "Slice",
+                                                      "Gather", "Unsqueeze", "Squeeze", "Reshape"};
+  return op == "Cast" || op == "Identity" ||
+         (role == Role::kSize && std::ranges::count(kOnSizes, op) != 0);
 }
 
 class Planner {
@@ -36,17 +52,18 @@ class Planner {
     Imported imported{plan_, {}, {}};
     std::set<std::string> keys;
     for (auto& [slot, weight] : weights_) {
-      const Tensor& value = weight.initializer.value;
+      const Tensor& value = weight.value;
+      const Role role = roles_[slot];
       const bool is_real = value.is_floating_point() && !is_storage_only(value.dtype());
-      if ((weight.role == Role::kConstant || !is_real || value.dim() == 0) &&
+      if ((role >= Role::kConstant || !is_real || value.dim() == 0) &&
           value.numel() <= kMostKnown) {
         plan_->start[slot] = Value::constant(value);
         continue;
       }
       // Two subgraphs may use one name.
-      std::string key = weight.initializer.name;
+      std::string key = weight.name;
       while (!keys.insert(key).second) key += "_";
-      const bool is_trained = is_real && weight.role == Role::kParameter;
+      const bool is_trained = is_real && role == Role::kParameter;
       (is_trained ? plan_->parameters : plan_->buffers).push_back({key, slot});
       (is_trained ? imported.parameters : imported.buffers).push_back(value);
     }
@@ -54,11 +71,6 @@ class Planner {
   }
 
  private:
-  struct Weight {
-    Initializer initializer;
-    Role role;
-  };
-
   struct Scope {
     std::unordered_map<std::string, Slot> slots;
     /// For its own values, the last step that needs each.
@@ -89,7 +101,8 @@ class Planner {
   void add_weight(Initializer initializer, Role role) {
     if (initializer.name.empty()) file_.fail("a constant has no name");
     const Slot slot = define(initializer.name);
-    weights_.emplace(slot, Weight{std::move(initializer), role});
+    weights_.emplace(slot, std::move(initializer));
+    roles_[slot] = role;
   }
 
   void check_support(const Step& step) {
@@ -111,12 +124,7 @@ class Planner {
     Step step{std::move(node), found != importers().end() ? &found->second : nullptr};
     if (step.importer == nullptr) step.expansions = std::make_unique<Expansions>();
     check_support(step);
-    for (const std::string& name : step.node.inputs) {
-      const auto weight = weights_.find(step.inputs.emplace_back(use(name)));
-      if (weight != weights_.end())
-        weight->second.role =
-            std::max(weight->second.role, role_of_use(step.node.op, step.inputs.size() - 1));
-    }
+    for (const std::string& name : step.node.inputs) step.inputs.push_back(use(name));
     for (size_t i = 0; i < step.node.attributes.size(); ++i) {
       const std::shared_ptr<ModelGraph> graph = std::move(step.node.attributes[i].graph);
       if (graph == nullptr) continue;
@@ -128,6 +136,28 @@ class Planner {
     return step;
   }
 
+  void assign_roles(const PlannedGraph& graph) {
+    for (const Step& step : std::views::reverse(graph.steps)) {
+      const Role later = step.outputs.empty() || step.outputs[0] == kNoSlot
+                             ? Role::kParameter
+                             : roles_[step.outputs[0]];
+      for (size_t i = 0; i < step.inputs.size(); ++i) {
+        Role& role = roles_[step.inputs[i]];
+        role =
+            std::max(role, hands_back(step.node.op, later) ? later : role_of_use(step.node.op, i));
+      }
+    }
+  }
+
+  /// PyTorch stores equal weights once, and gives the others their names by an Identity.
+  bool copies_weight(const ModelNode& node) {
+    if (node.op != "Identity" || node.outputs[0].empty()) return false;
+    const auto found = weights_.find(use(node.inputs[0]));
+    if (found == weights_.end()) return false;
+    add_weight({node.outputs[0], found->second.value.clone()}, roles_[found->first]);
+    return true;
+  }
+
   PlannedGraph plan(ModelGraph graph) {
     fuse_patterns(graph);
     scopes_.emplace_back();
@@ -137,7 +167,7 @@ class Planner {
     for (ModelNode& node : graph.nodes) {
       if (const Tensor* value = constant_of(node)) {
         add_weight({node.outputs[0], *value}, Role::kConstant);
-      } else {
+      } else if (!copies_weight(node)) {
         planned.steps.push_back(plan(std::move(node)));
         ++scopes_.back().step;
       }
@@ -146,6 +176,7 @@ class Planner {
     for (const auto& [slot, step] : scopes_.back().last_uses) {
       if (step < planned.steps.size()) planned.steps[step].dropped.push_back(slot);
     }
+    assign_roles(planned);
     scopes_.pop_back();
     return planned;
   }
@@ -153,7 +184,8 @@ class Planner {
   const FileName& file_;
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
   std::vector<Scope> scopes_;
-  std::map<Slot, Weight> weights_;
+  std::map<Slot, Initializer> weights_;
+  std::unordered_map<Slot, Role> roles_;
   std::set<std::string> unsupported_;
 };
 

@@ -51,6 +51,7 @@ class Resizer {
                       "align_corners", "tf_crop_and_resize", "tf_half_pixel_for_nn"}))),
         rounding_(static_cast<Rounding>(c.choice(
             "nearest_mode", {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"}))),
+        is_first_version_(c.opset() < 11),
         antialiases_(c.flag("antialias")),
         excludes_outside_(c.flag("exclude_outside")),
         cubic_(c.has("cubic_coeff_a") ? c.real("cubic_coeff_a") : 0),
@@ -64,9 +65,11 @@ class Resizer {
     for (const Stretch& s : stretches) {
       if (same(s.from, s.to) && !crops() && (s.scale == 0 || s.scale == 1)) continue;
       if (const std::optional<Filter> filter = own_filter(s); filter && x.is_floating_point()) {
-        x = call(ResampleOp{s.dim, s.from, s.to, 0, static_cast<int64_t>(*filter),
-                            mapping_ == kCorners, false},
-                 x);
+        const Tensor y = call(ResampleOp{s.dim, s.from, s.to, 0, static_cast<int64_t>(*filter),
+                                         mapping_ == kCorners, false},
+                              x);
+        const bool may_take_first = mapping_ == kTorchHalfPixel && !known_less(1, s.to);
+        x = may_take_first ? where(full({}, s.to, x.device()) == 1, x.narrow(s.dim, 0, 1), y) : y;
       } else {
         x = by_taps(x, s, outsides);
       }
@@ -79,7 +82,7 @@ class Resizer {
   /// Keen's kernel, which takes dynamic sizes too, for the forms that PyTorch exports.
   std::optional<Filter> own_filter(const Stretch& s) const {
     const bool is_ratio = s.scale == 0 || (s.scale == std::floor(s.scale));
-    if (!is_ratio || antialiases_ || !known_less(1, s.to)) return std::nullopt;
+    if (!is_ratio || antialiases_ || known_less(s.to, 2)) return std::nullopt;
     if (mode_ == kNearest)
       return mapping_ == kAsymmetric && rounding_ == kFloor &&
                      (s.scale != 0 || s.to.is_symbolic() || s.from.is_symbolic())
@@ -108,7 +111,8 @@ class Resizer {
            (from - 1);
   }
 
-  double nearest(double at) const {
+  double nearest(double at, double scale) const {
+    if (is_first_version_ && scale < 1) return std::ceil(at);
     return rounding_ == kFloor         ? std::floor(at)
            : rounding_ == kCeil        ? std::ceil(at)
            : rounding_ == kPreferFloor ? std::ceil(at - 0.5)
@@ -140,7 +144,7 @@ class Resizer {
       is_outside.push_back(!(at >= 0 && at <= last));
       for (int64_t tap = 0; tap < taps; ++tap) {
         const double place = mode_ == kNearest
-                                 ? nearest(at)
+                                 ? nearest(at, scale)
                                  : std::floor(at) + static_cast<double>(tap - radius + 1);
         const double within = place > 0 ? std::min(place, last) : 0;
         places.push_back(static_cast<int64_t>(within));
@@ -162,6 +166,7 @@ class Resizer {
   Mode mode_;
   Mapping mapping_;
   Rounding rounding_;
+  bool is_first_version_;
   bool antialiases_;
   bool excludes_outside_;
   double cubic_;

@@ -29,6 +29,26 @@ std::string describe_inputs(const Plan& plan, const Setting& setting) {
   return all.empty() ? "none" : fmt::format("{}", fmt::join(all, "; "));
 }
 
+bool is_anonymous(std::string_view name) {
+  return name.empty() || name == "?" || name == "None" || name == "-1";
+}
+
+/// Gives the sizes that have no name of an author's one name for each dimension. False if that
+/// changes nothing.
+bool join_unnamed(std::vector<DynamicSize>& sizes) {
+  std::map<int64_t, std::string> firsts;
+  bool has_joined = false;
+  for (DynamicSize& size : sizes) {
+    if (!size.name.starts_with("unk__") &&
+        size.name != fmt::format("input{}_dim{}", size.input, size.dim))
+      continue;
+    const std::string& first = firsts.try_emplace(size.dim, size.name).first->second;
+    has_joined = has_joined || first != size.name;
+    size.name = first;
+  }
+  return has_joined;
+}
+
 bool fits(const std::vector<DeclaredSize>& declared, DimSpan sizes) {
   return std::ranges::equal(declared, sizes, [](const DeclaredSize& wanted, Dim size) {
     return !wanted.value || same(*wanted.value, size);
@@ -44,11 +64,12 @@ GraphSignature signature_of(const Plan& plan, const Setting& setting) {
                            setting.device};
     for (const DeclaredSize& size : value.sizes.value_or(std::vector<DeclaredSize>())) {
       DynamicSize dynamic{number, std::ssize(tensor.sizes), size.name};
-      if (!ir::is_name_of_size(size.name) || size.name.starts_with("__")) {
+      if (is_anonymous(size.name) || !ir::is_name_of_size(size.name) ||
+          size.name.starts_with("__")) {
         // Inputs that share such a name still share the size.
         const auto has_name = [&](const DynamicSize& earlier) {
           const auto& sizes = plan.inputs[earlier.input].sizes;
-          return !size.name.empty() && sizes && (*sizes)[earlier.dim].name == size.name;
+          return !is_anonymous(size.name) && sizes && (*sizes)[earlier.dim].name == size.name;
         };
         const auto twin = std::ranges::find_if(signature.dynamic, has_name);
         dynamic.name =
@@ -113,8 +134,18 @@ ir::Program record_declared(const char* op, const GraphSignature& signature,
     for (Dim& size : shape) size = size.is_symbolic() ? Dim(1) : size;
     examples.push_back(empty({}, {input.dtype, input.device}).expand(shape));
   }
-  ir::Program program =
-      ir::record(op, function, examples, signature.dynamic, /*is_live=*/false).program;
+  std::vector<DynamicSize> dynamic = signature.dynamic;
+  const auto record = [&] {
+    return ir::record(op, function, examples, dynamic, /*is_live=*/false).program;
+  };
+  ir::Program program;
+  try {
+    program = record();
+  } catch (const Error& error) {
+    // Some exporters do not say which sizes are equal. Each run checks the guess.
+    if (error.kind() != ErrorKind::kShape || !join_unnamed(dynamic)) throw;
+    program = record();
+  }
   for (const TensorSignature& input : signature.inputs) program.input_names.push_back(input.name);
   // A model may give one value twice, but a graph's names differ.
   std::set<std::string> seen;

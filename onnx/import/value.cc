@@ -5,6 +5,8 @@
 #include <keen/dispatch/tracing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
+#include <keen/ops/elementwise.h>
+#include <keen/ops/primitives/checks.h>
 
 #include <algorithm>
 #include <bit>
@@ -54,8 +56,8 @@ std::vector<T> Value::numbers() const {
   }
   if (kind == kTensor && trace_listener() != nullptr) {
     fail(ErrorKind::kTrace, "",
-         "it takes a size or a setting from a tensor's values, which a trace does not have; call "
-         "the module eagerly");
+         "it takes a size or a setting from a tensor's values, or from a dynamic size by way of "
+         "floats, and a trace has neither; call the module eagerly, or trace it with fixed sizes");
   }
   if (!tensor.defined()) fail(ErrorKind::kValue, "", "a tensor that it needs is missing");
   const Untraced untraced;
@@ -74,7 +76,12 @@ Tensor Value::on(const Setting& setting) const {
   }
   if (kind != kConstant) return tensor;
   const Untraced untraced;
-  return tensor.to(setting.device, setting.dtype(tensor.dtype()));
+  const Dtype dtype = setting.dtype(tensor.dtype());
+  if (dtype == tensor.dtype()) return tensor.to(setting.device);
+  // A mask is often the lowest float32 times 0 or 1, and an infinity times 0 would be NaN.
+  const Tensor wide = tensor.to(kFloat64);
+  const double most = largest_finite(dtype);
+  return where(isinf(wide), wide, clamp(wide, -most, most)).to(setting.device, dtype);
 }
 
 }  // namespace keen::detail::onnx

@@ -2,6 +2,7 @@
 
 #include <keen/core/tensor.h>
 
+#include <optional>
 #include <vector>
 
 namespace keen::detail::onnx {
@@ -9,12 +10,15 @@ namespace keen::detail::onnx {
 /// A constant with more elements is treated as any tensor.
 inline constexpr int64_t kMostKnown = 4096;
 
-/// Where a module's tensors are, and what float32 has become there.
+/// Where a module's tensors are, and what to() has made of their dtypes.
 struct Setting {
   Device device = {};
-  Dtype real = kFloat32;
+  std::optional<Dtype> real = {};
 
-  Dtype dtype(Dtype declared) const { return declared == kFloat32 ? real : declared; }
+  Dtype dtype(Dtype declared) const {
+    return is_floating_point(declared) && !is_storage_only(declared) ? real.value_or(declared)
+                                                                     : declared;
+  }
 };
 
 /// What flows between nodes. Exporters work sizes out with ops on small tensors, so the host keeps

@@ -229,13 +229,10 @@ Tensor max_unpool(const NodeCall& c) {
   Shape shape = x.sym_sizes();
   for (size_t i = 0; i < w.rank; ++i)
     shape[i + 2] = (shape[i + 2] - 1) * w.strides[i] + w.kernel[i] - w.before[i] - w.after[i];
-  const Tensor y =
-      x.new_zeros({product(shape)}).scatter(0, c[1].flatten(), x.flatten()).view(shape);
-  if (!c.is_given(2)) return y;
-  const Integers wanted = c.value(2).numbers<int64_t>();
-  Integers after;
-  for (size_t i = 0; i < w.rank; ++i) after.push_back(wanted.at(i + 2) - shape[i + 2].value());
-  return padded(y, Integers(w.rank, 0), after);
+  // The standard counts the indices in the smaller shape, and exporters in the larger.
+  if (c.is_given(2) && !same(Shape(c.value(2).dims()), shape))
+    c.refuse("an output_shape other than {} is not supported, since runtimes differ on it", shape);
+  return x.new_zeros({product(shape)}).scatter(0, c[1].flatten(), x.flatten()).view(shape);
 }
 
 Ints image_dims(const NodeCall& c) {

@@ -21,6 +21,8 @@ const pb::OpSchema* schema_of(const std::string& op, int64_t opset) {
 }
 
 bool has_function(const pb::OpSchema& schema) {
+  // A body is made for tensors only.
+  if (schema.Name() == "SequenceMap") return false;
   return schema.HasFunction() || schema.HasContextDependentFunction();
 }
 
@@ -44,6 +46,7 @@ struct Functions {
 
   std::map<std::array<std::string, 3>, const pb::FunctionProto*> by_name;
   int64_t calls = 0;
+  size_t bytes = 0;
   int depth = 0;
 };
 
@@ -115,6 +118,10 @@ class Reader {
         *call.add_attribute() = usual;
     }
     pb::internal::AttributeBinder::BindAttributes(call, function);
+
+    functions_.bytes += function.ByteSizeLong();
+    if (functions_.bytes > INT32_MAX)
+      file_.fail("its functions cannot be expanded: they come to over 2 GB");
 
     const Reader reader(file_, function, functions_);
     ModelGraph body;

@@ -138,6 +138,20 @@ TEST_F(Export, ShowsAWriteInEveryViewOfItsMemory) {
   EXPECT_TRUE(holds(results[2], {100, -1, 2, 3, -104, 5}));
 }
 
+TEST_F(Export, DoesNotRoundNumbersToANarrowFloat) {
+  const Tensor x = tensor({32768.0}, kFloat16);
+  onnx_export(trace([](const Tensor& in) { return Tensors{in / 65536.0, in * 0x1p-30}; }, {x}),
+              path);
+  EXPECT_TRUE(holds(cat(onnx_import(path)(x)), {0.5, 0x1p-15}));
+}
+
+TEST_F(Export, StoresAnExpandedWeightOnce) {
+  const Tensor row = randn({100});
+  onnx_export(trace([&](const Tensor& x) { return x + row.expand({1000, 100}); }, {ones({1})}),
+              path);
+  EXPECT_LT(fs::file_size(path), 2000);
+}
+
 TEST_F(Export, DrawsAnewInEachRun) {
   onnx_export(trace(
                   [](const Tensor& x) {

@@ -71,6 +71,62 @@ TEST(Import, FollowsToAndClone) {
   EXPECT_EQ(to_string(wide.signature().inputs[0]), "x: float64 [batch, 2] on cpu");
 }
 
+TEST(Import, ConvertsAnyFloatsAndKeepsMasksFinite) {
+  OnnxModule masked = imported(
+      15, R"(g (float[2] x) => (float[2] y) <float low = {-3.4028235e38}> { y = Mul(x, low) })");
+  masked.to(kFloat16);
+  EXPECT_TRUE(holds(masked(tensor({0, 1}, kFloat16))[0], {0, -65504}));
+  OnnxModule wide = imported(
+      15,
+      R"(g (double[1] x) => (double y) <double[1] w = {3}> { h = Cast<to = 11>(x)  y = MatMul(h, w) })");
+  wide.to(kFloat32);
+  EXPECT_TRUE(matches(wide(tensor({2.0}))[0], tensor(6.0)));
+}
+
+TEST(Import, TellsWeightsFromSettingsThroughOtherNodes) {
+  const OnnxModule module = imported(15, R"(
+      g (float[1, 1, h, w] x) => (float[] y)
+          <float[1] gain = {1}, double[1] stored = {0}, float[2] ones = {1, 1}, float[2] twos = {2, 2}> {
+        var = Identity(gain)  bias = Identity(gain)  mean = Cast<to = 1>(stored)
+        n = BatchNormalization<epsilon = 0.0>(x, gain, bias, mean, var)
+        scales = Concat<axis = 0>(ones, twos)
+        y = Resize(n, , scales)
+      })");
+  EXPECT_THAT(names_of(module.named_parameters()), ElementsAre("gain", "bias"));
+  module.state_dict()["gain"].fill_(3);
+  EXPECT_TRUE(holds(module(full({1, 1, 1, 1}, 2.0))[0], {7, 7, 7, 7}));
+}
+
+TEST(Import, TracesSizesThatHaveNoProperNames) {
+  const Graph joined =
+      imported(15, "g (float[unk__1, ?] a, float[unk__2, ?] b) => (float[] y) { y = Add(a, b) }")
+          .graph();
+  EXPECT_EQ(joined.run({ones({2, 3}), ones({2, 3})})[0].sizes(), (Ints{2, 3}));
+  const Graph apart =
+      imported(15, R"(g (float["?", "?", None, None] a) => (float[] y) { y = Neg(a) })").graph();
+  EXPECT_EQ(apart.run({ones({2, 3, 4, 5})})[0].sizes(), (Ints{2, 3, 4, 5}));
+}
+
+TEST(Import, ResizesToADynamicSizeInATrace) {
+  const OnnxModule module = imported(15, R"(g (float[2] x, float[n] like) => (float[] y) {
+      size = Shape(like)
+      y = Resize<mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">(x, , , size) })");
+  const Graph graph = module.graph();
+  for (const std::vector<double>& expected : {std::vector{4.0}, {4.0, 5.0, 7.0, 8.0}}) {
+    const Tensors inputs{tensor({4.0, 8.0}), ones({expected.size()})};
+    EXPECT_TRUE(holds(module(inputs)[0], expected));
+    EXPECT_TRUE(holds(graph.run(inputs)[0], expected));
+  }
+}
+
+TEST(Import, EndsALoopWithNoLimitsByItsBody) {
+  const OnnxModule module = imported(16, R"(g (float x) => (float y) <float most = {20}> {
+      y = Loop("", "", x) <body = b (int64 i, bool c, float a) => (bool more, float z) {
+        z = Add(a, a)  more = Less(z, most) }> })");
+  EXPECT_TRUE(holds(module(tensor(3.0))[0], {24}));
+  EXPECT_TRUE(holds(module.graph().run({tensor(3.0)})[0], {24}));
+}
+
 TEST(Import, ChecksItsInputs) {
   const OnnxModule module = imported(15, kLayer);
   EXPECT_ERROR(kValue, "got 0 inputs, but the model takes x: float32 [batch, 2]", module());

@@ -33,6 +33,8 @@ TEST(Opsets, SettingsAreAttributesAtFirst) {
 }
 
 TEST(Opsets, ResizeIsAsymmetricBefore11) {
+  EXPECT_TRUE(holds(result_of(10, "s = Constant<value = float[2] {1, 0.7}>()  y = Resize(x, s)"),
+                    {1, 3, 4, 6}));
   const std::string scales = "s = Constant<value = float[2] {0.5, 2}>() ";
   EXPECT_TRUE(holds(result_of(10, scales + R"(y = Resize<mode = "linear">(x, s))"),
                     {1, 1.5, 2, 2.5, 3, 3}));

@@ -23,7 +23,7 @@ NOT_RELABELLED = [
     "expanded",
     "bernoulli|training|random",
     # ONNX Runtime fails these in their own opset too.
-    "maxunpool_export_with_output_shape|downsample_scales_(linear|cubic)_align_corners",
+    "downsample_scales_(linear|cubic)_align_corners",
     # It counts from the end before opset 11 too, where the standard has such an index give no 1.
     "onehot_negative_indices",
 ]
