@@ -27,6 +27,7 @@
 #include <keen/io/files.h>
 #include <keen/io/idx.h>
 #include <keen/io/interrupt.h>
+#include <keen/io/plot.h>
 #include <keen/io/print.h>
 #include <keen/io/profile.h>
 #include <keen/io/progress_bar.h>

@@ -22,13 +22,11 @@ void append_chunk(std::string& file, std::string_view type, std::string_view dat
 }
 
 /// Each byte less that of the pixel to its left, which makes a smooth picture compress.
-std::vector<uint8_t> filtered_rows(const Tensor& pixels) {
+std::vector<uint8_t> filtered_rows(std::span<const uint8_t> bytes, size_t row_size,
+                                   size_t channels) {
   constexpr uint8_t kSubFilter = 1;
-  const size_t channels = pixels.size(2);
-  const size_t row_size = pixels.size(1) * channels;
-  const std::vector<uint8_t> bytes = pixels.to_vector<uint8_t>();
   std::vector<uint8_t> rows;
-  rows.reserve(bytes.size() + pixels.size(0));
+  rows.reserve(bytes.size() + bytes.size() / row_size);
   for (size_t row = 0; row < bytes.size(); row += row_size) {
     rows.push_back(kSubFilter);
     for (size_t i = 0; i < row_size; ++i)
@@ -50,18 +48,27 @@ std::string deflated(const std::vector<uint8_t>& bytes) {
 }  // namespace
 
 std::string encode_png(const Tensor& pixels) {
+  return encode_png(pixels.to_vector<uint8_t>(), pixels.size(1), pixels.size(2));
+}
+
+std::string encode_png(std::span<const uint8_t> bytes, size_t width, size_t channels,
+                       const std::vector<PngText>& texts) {
   constexpr char kBitDepth = 8;
   constexpr char kGrey = 0, kRgb = 2, kRgba = 6;
-  const int64_t channels = pixels.size(2);
   std::string header;
-  append_big_endian(header, pixels.size(1));
-  append_big_endian(header, pixels.size(0));
+  append_big_endian(header, width);
+  append_big_endian(header, bytes.size() / (width * channels));
   header += {kBitDepth, channels == 1 ? kGrey : channels == 3 ? kRgb : kRgba};
   header.append(3, '\0');  // The only compression, the only set of filters, and no interlacing.
 
   std::string file = "\x89PNG\r\n\x1a\n";
   append_chunk(file, "IHDR", header);
-  append_chunk(file, "IDAT", deflated(filtered_rows(pixels)));
+  for (const auto& [keyword, text] : texts) {
+    // The keyword's end, two bytes for no compression, and no language or translated keyword.
+    if (!text.empty())
+      append_chunk(file, "iTXt", std::string(keyword).append(5, '\0').append(text));
+  }
+  append_chunk(file, "IDAT", deflated(filtered_rows(bytes, width * channels, channels)));
   append_chunk(file, "IEND", "");
   return file;
 }

@@ -3,14 +3,12 @@
 #include <keen/core/fail.h>
 #include <keen/dispatch/modes.h>
 #include <keen/io/running_mean.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
+#include <keen/io/terminal.h>
 
 #include <algorithm>
 #include <bit>
 #include <chrono>
 #include <cmath>
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
@@ -39,16 +37,6 @@ std::string format_duration(double seconds) {
   const auto whole = static_cast<int64_t>(std::ceil(std::min(seconds, 1e15)));
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-bool can_redraw(std::FILE* file) {
-  const char* kind = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe)
-  return isatty(fileno(file)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-int terminal_columns(std::FILE* file) {
-  winsize size{};
-  return ioctl(fileno(file), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 /// The most columns that the character which starts with this byte of UTF-8 can take. wcwidth() is
@@ -119,7 +107,7 @@ struct ProgressBar::State {
   /// The bar gives way first, then the title down to a third of the line, and then the status.
   std::string fitted_line() const {
     // Some terminals wrap as soon as the last column is written.
-    const int columns = terminal_columns(options.file) - 1;
+    const int columns = detail::Terminal(options.file).columns - 1;
     const int spare = columns - columns_of(status) - 2;
     std::string line = clipped(title, std::max(spare, columns / 3));
     const int width = std::min(kWidestBar, spare - columns_of(line) - 2);
@@ -154,7 +142,7 @@ struct ProgressBar::State {
   const std::string title;
   const std::optional<int64_t> total;
   const ProgressBarOptions options;
-  const bool on_terminal = can_redraw(options.file);
+  const bool on_terminal = detail::Terminal(options.file).can_redraw;
   const Clock::time_point start = Clock::now();
 
   std::mutex mutex;
