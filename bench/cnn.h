@@ -4,7 +4,7 @@
 
 namespace bench {
 
-/// The network of tutorials/fashion_mnist.cc, for benchmarks and tests.
+/// The network of tutorials/03_fashion_mnist.cc, for benchmarks and tests.
 struct Cnn : keen::nn::Module {
   keen::nn::Conv2d conv1{1, 32, 3, {.padding = 1}}, conv2{32, 64, 3, {.padding = 1}};
   keen::nn::Linear fc1{3136, 128}, fc2{128, 10};

@@ -14,6 +14,8 @@ if(KEEN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${KEEN_CCACHE})
 endif()
 
+# A project that fetches Keen and names no build type still wants fast kernels.
+add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${KEEN_WERROR}>:-Werror>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)

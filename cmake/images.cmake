@@ -42,11 +42,11 @@ endforeach()
 file(GLOB keen_images_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} images/*.cc)
 # core/place.cc knows this library by its name.
 add_library(keen_images SHARED ${keen_images_sources})
-add_library(keen::images ALIAS keen_images)
+list(APPEND keen_parts images)
 add_dependencies(keen_libraries keen_images)
 target_include_directories(keen_images SYSTEM PRIVATE ${KEEN_EXIF_INCLUDE_DIR})
 target_link_libraries(keen_images
-  PUBLIC keen::keen
+  PUBLIC keen
   PRIVATE absl::function_ref hwy::hwy JPEG::JPEG PNG::PNG ${KEEN_EXIF_LIBRARY})
 target_compile_options(keen_images PRIVATE
   -fno-semantic-interposition -fvisibility-inlines-hidden -fno-plt -ffp-contract=off)

@@ -41,17 +41,27 @@ else()
   list(FILTER keen_sources EXCLUDE REGEX "^(device|ops)/cuda/")
 endif()
 
-# Always shared: kernels register themselves at start-up, and an error's place is the first frame
-# outside this library.
+# What a program needs whichever library it links.
+add_library(keen_headers INTERFACE)
+target_include_directories(keen_headers INTERFACE ${keen_include_dir})
+target_compile_features(keen_headers INTERFACE cxx_std_20)
+target_link_libraries(keen_headers INTERFACE fmt::fmt Threads::Threads)
+# Line tables are what give an error the caller's line.
+target_compile_options(keen_headers INTERFACE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
+target_compile_definitions(keen_headers INTERFACE KEEN_VERSION="${PROJECT_VERSION}")
+
+# core/place.cc knows this library by its name. static.cmake has the names that users link.
 add_library(keen SHARED ${keen_sources})
-add_library(keen::keen ALIAS keen)
-target_include_directories(keen PUBLIC ${keen_include_dir})
+# The optional libraries that are built on it.
+set(keen_parts)
+target_include_directories(keen PRIVATE ${keen_include_dir})
 target_include_directories(keen SYSTEM PRIVATE
   ${KEEN_DW_INCLUDE_DIR} ${KEEN_ZIP_INCLUDE_DIR} ${KEEN_DLPACK_INCLUDE_DIR} ${KEEN_FLATBUFFERS_INCLUDE_DIR})
-target_compile_features(keen PUBLIC cxx_std_20)
 target_link_libraries(keen
-  PUBLIC fmt::fmt Threads::Threads
-  PRIVATE absl::any_invocable absl::cleanup absl::flat_hash_map absl::function_ref absl::inlined_vector hwy::hwy
+  INTERFACE keen_headers
+  PRIVATE fmt::fmt Threads::Threads
+          absl::any_invocable absl::cleanup absl::flat_hash_map absl::function_ref absl::inlined_vector
+          absl::strings hwy::hwy
           nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
           ${KEEN_DW_LIBRARY} ${KEEN_ZIP_LIBRARY} ${CMAKE_DL_LIBS})
 
@@ -74,13 +84,10 @@ if(NOT KEEN_SANITIZE)
     <map> <memory> <mutex> <optional> <ostream> <span> <string> <unordered_map> <vector>
     <fmt/format.h> <fmt/ranges.h>)
 endif()
-# Line tables are what give an error the caller's line.
-target_compile_options(keen INTERFACE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
 
-target_compile_definitions(keen INTERFACE KEEN_VERSION="${PROJECT_VERSION}")
 if(keen_has_cuda)
   target_link_libraries(keen PRIVATE keen_cuda_headers)
-  target_compile_definitions(keen INTERFACE KEEN_HAS_CUDA)
+  target_compile_definitions(keen_headers INTERFACE KEEN_HAS_CUDA)
 endif()
 
 if(dnnl_FOUND)

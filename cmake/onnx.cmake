@@ -28,10 +28,10 @@ endforeach()
 file(GLOB_RECURSE keen_onnx_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} onnx/*.cc)
 # core/place.cc and io/graph/onnx_format.cc know this library by its name.
 add_library(keen_onnx SHARED ${keen_onnx_sources})
-add_library(keen::onnx ALIAS keen_onnx)
+list(APPEND keen_parts onnx)
 add_dependencies(keen_libraries keen_onnx)
 target_link_libraries(keen_onnx
-  PUBLIC keen::keen
+  PUBLIC keen
   PRIVATE absl::function_ref ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 # The work is in the ops that it calls, and it compiles in half the time so.
 target_compile_options(keen_onnx PRIVATE -O1 -fno-semantic-interposition -fvisibility-inlines-hidden)

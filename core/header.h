@@ -81,7 +81,9 @@ enum Key : uint8_t {
   kTapeKey = 1 << 0,
   kObserverKey = 1 << 1,
   kTracerKey = 1 << 2,
-  kProfilerKey = 1 << 3
+  kProfilerKey = 1 << 3,
+  /// Set from a Ctrl-C at the REPL until an op has thrown for it.
+  kInterruptKey = 1 << 4
 };
 
 struct Header {

@@ -17,14 +17,17 @@
 namespace keen::detail {
 namespace {
 
-/// Whether `path` is a header whose inline code stands between the user's line and the library.
+/// Whether `path` is Keen's, or a header whose inline code stands between it and the user's line.
 bool is_library_header(std::string_view path) {
-  constexpr std::array kFolders = {"keen/core/", "keen/device/",   "keen/dispatch/",
-                                   "keen/ops/",  "keen/autograd/", "keen/graph/",
-                                   "keen/io/",   "keen/nn/",       "keen/images/",
-                                   "keen/onnx/", "include/c++/",   "include/fmt/"};
-  return std::ranges::any_of(
-      kFolders, [&](const char* folder) { return path.find(folder) != std::string_view::npos; });
+  constexpr std::array kLayers = {"core/",  "device/", "dispatch/", "ops/",    "autograd/",
+                                  "graph/", "io/",     "nn/",       "images/", "onnx/"};
+  constexpr std::string_view kThisFile = __FILE__;
+  const std::string sources(kThisFile.substr(0, kThisFile.rfind("core/")));
+  const auto has = [&](const std::string& part) { return path.find(part) != std::string::npos; };
+  return has("include/c++/") || has("include/fmt/") || has("third_party/fmt/") ||
+         std::ranges::any_of(kLayers, [&](const char* layer) {
+           return has(std::string("keen/") + layer) || path.starts_with(sources + layer);
+         });
 }
 
 std::string describe(std::string_view path, uint64_t line) {
@@ -98,19 +101,22 @@ Dwfl* this_process() {
   return process;
 }
 
-/// Whether `address` is in this library, or in an optional one that is built on it.
+/// Whether `address` is in one of Keen's shared libraries.
 bool is_in_keen(const void* address) {
-  static const char marker = 0;
-  Dl_info own{};
   Dl_info object{};
-  if (dladdr(&marker, &own) == 0 || dladdr(address, &object) == 0) return false;
-  if (object.dli_fbase == own.dli_fbase) return true;
+  if (dladdr(address, &object) == 0) return false;
   const std::string_view path = object.dli_fname != nullptr ? object.dli_fname : "";
   const std::string_view name = path.substr(path.rfind('/') + 1);
-  return name.starts_with("libkeen_images.so") || name.starts_with("libkeen_onnx.so");
+  return name.starts_with("libkeen.so") || name.starts_with("libkeen_images.so") ||
+         name.starts_with("libkeen_onnx.so") || name.starts_with("libkeen_repl.so");
 }
 
 }  // namespace
+
+bool is_linked_statically() {
+  static const char marker = 0;
+  return !is_in_keen(&marker);
+}
 
 std::string caller_place() { return CallStack().place(); }
 
@@ -122,14 +128,16 @@ std::string CallStack::place() const {
   Dwfl* process = this_process();
   if (process == nullptr) return "";
 
-  bool reached_keen = false;  // A sanitiser puts a frame of its own on top.
+  // In a static link, Keen's frames are those with its sources' lines, or with none.
+  const bool is_static = is_linked_statically();
+  bool reached_keen = is_static;  // A sanitiser puts a frame of its own on top.
   for (int i = 0; i < count_; ++i) {
     if (is_in_keen(frames_[i])) {
       reached_keen = true;
     } else if (reached_keen) {
       // A frame holds the return address, and the call is the instruction before it.
-      if (auto place = place_of(process, reinterpret_cast<uintptr_t>(frames_[i]) - 1))
-        return *place;
+      const auto place = place_of(process, reinterpret_cast<uintptr_t>(frames_[i]) - 1);
+      if (place && !(is_static && place->empty())) return *place;
     }
   }
   return "";

@@ -13,6 +13,9 @@ namespace keen::detail {
 /// one, and it would sit in every signature and be passed down every composition.
 std::string caller_place();
 
+/// Whether Keen is part of another file than libkeen.so.
+bool is_linked_statically();
+
 /// The calls that have led here. Taking it is cheap beside asking for its place.
 class CallStack {
  public:

@@ -1,8 +1,8 @@
 #pragma once
 
 // Ops of your own, defined as Keen's are. Such an op is dispatched by device and dtype, works on
-// `meta`, is recorded on the tape and is one node in a trace. tutorials/custom_op.cc builds one. It
-// is a struct whose data members are its attributes, with:
+// `meta`, is recorded on the tape and is one node in a trace. tutorials/13_custom_op.cc builds one.
+// It is a struct whose data members are its attributes, with:
 //
 //   kName                  a constexpr char[] that no other op has
 //   KEEN_ATTRIBUTES(a, b)  if it has data members, which may be bool, int64_t, double, Dim, Scalar,

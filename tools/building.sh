@@ -42,20 +42,3 @@ run_ninja() {
   NINJA_STATUS='keen: [%f/%t] ' ninja -C "$BUILD" -j "${KEEN_JOBS:-$(nproc)}" "$@" 2>&1 |
     sed -u '/^ninja: \(Entering directory\|no work to do\)/d; /Re-checking globbed directories/d' >&2
 }
-
-# Sets USER_FLAGS and USER_LIBRARIES to what a program outside the build needs to use Keen.
-flags_for_users() {
-  USER_FLAGS=(-std=c++20 "-I$BUILD/include")
-  USER_LIBRARIES=("-L$BUILD/lib" "-Wl,-rpath,$BUILD/lib")
-  local part
-  for part in images onnx; do
-    [[ -e $BUILD/lib/libkeen_$part.so ]] || continue
-    # Only a program that uses it loads it.
-    USER_LIBRARIES+=("-Wl,--push-state,--as-needed" "-lkeen_$part" "-Wl,--pop-state")
-  done
-  USER_LIBRARIES+=(-lkeen -lfmt -pthread)
-  if [[ -n $KEEN_PREFIX ]]; then
-    USER_FLAGS+=(-isystem "$KEEN_PREFIX/include")
-    USER_LIBRARIES+=("-L$KEEN_PREFIX/lib" "-Wl,-rpath,$KEEN_PREFIX/lib")
-  fi
-}

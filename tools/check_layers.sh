@@ -4,6 +4,7 @@
 # keen.h, images.h or onnx.h reaches, has something that cling cannot link or that would slow every user's
 # build.
 set -euo pipefail
+tools=$(cd "$(dirname "$0")" && pwd)
 cd "$1"
 
 read -ra layers < <(sed -n 's/^set(keen_layers \(.*\))$/\1/p' cmake/library.cmake)
@@ -28,16 +29,10 @@ if grep -qE '^#include <keen/(images|onnx)' keen.h; then
   complain "keen.h may not include images/ or onnx/, which are optional"
 fi
 
-declare -A seen=()
-queue=(keen.h images.h onnx.h)
-while ((${#queue[@]})); do
-  header=${queue[0]}
-  queue=("${queue[@]:1}")
-  [[ -n ${seen[$header]:-} ]] && continue
-  seen[$header]=1
+headers=$(bash "$tools/install/public_headers.sh" . keen.h images.h onnx.h)
+for header in $headers; do
   while read -r line; do
     complain "$header:$line: not allowed in a public header"
   done < <(grep -nE '^[^/]*(thread_local|call_once|#\s*include <(absl|hwy|oneapi|onnx|google)/)' "$header")
-  mapfile -t -O "${#queue[@]}" queue < <(sed -n 's/^#include <keen\/\(.*\)>$/\1/p' "$header")
 done
 exit "$faults"

@@ -1,15 +1,28 @@
-"""Writes docs/reference.md from the public headers. ./run lint checks that it is up to date."""
+"""Writes docs/reference from the public headers. ./run lint checks that it is up to date."""
 
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-OUTPUT = ROOT / "docs" / "reference.md"
+OUTPUT = ROOT / "docs" / "reference"
+# Each page's title, and the layers that it covers.
+PAGES = {
+    "ops": ("Ops", ["ops"]),
+    "tensor": ("Tensors, dtypes and devices", ["core", "device", "dispatch"]),
+    "autograd": ("Gradients", ["autograd"]),
+    "nn": ("Modules, optimisers and data", ["nn"]),
+    "graph": ("Graphs", ["graph"]),
+    "io": ("Files, printing and plots", ["io"]),
+    "optional": ("Images and ONNX", ["images", "onnx"]),
+}
 # Overloads and helpers that would only repeat or obscure their neighbours.
-HIDDEN = re.compile(r"= delete|detail::Placement|^KEEN_OPERATOR|^using keen::|^friend ")
+HIDDEN = re.compile(
+    r"= delete|detail::Placement|^KEEN_OPERATOR|^using keen::|^friend |fmt::formatter"
+)
 
 
 @dataclass
@@ -20,26 +33,45 @@ class Entry:
     declarations: list[str] = field(default_factory=list)
 
 
-def public_headers() -> list[str]:
-    included = re.findall(r"<keen/(.*)>", (ROOT / "keen.h").read_text())
-    return [name for layer in ["ops/", "autograd/"] for name in included if name.startswith(layer)]
+def public_headers(layers: list[str]) -> list[str]:
+    script = ROOT / "tools" / "install" / "public_headers.sh"
+    names = subprocess.check_output(
+        ["bash", script, ROOT, "keen.h", "images.h", "onnx.h"], text=True
+    )
+    return sorted(n for n in names.split() if n.split("/")[0] in layers and n.endswith(".h"))
 
 
 def without_internals(source: str) -> str:
-    source = re.sub(r"namespace detail \{.*?\}  // namespace detail\n", "", source, flags=re.S)
+    # A namespace of one line has no comment at its end.
+    internal = r"^namespace ((?:keen::)?detail[\w:]*) \{\n(?:[^\n]*\n\}\n|.*?\}  // namespace \1\n)"
+    source = re.sub(internal, "", source, flags=re.S | re.M)
+    source = re.sub(r"^namespace .*\n.*\n\}\n", "", source, flags=re.M)
+    # Forward declarations, and constraints whose braces would be taken for a body.
+    source = re.sub(r"^(class|struct) \w+;\n|^ +requires.*\{.*\n", "", source, flags=re.M)
     source = re.sub(r"^#(.*\\\n)*.*\n", "", source, flags=re.M)
     source = re.sub(r"^ *// NOLINT.*\n|  // NOLINT.*", "", source, flags=re.M)
     return re.sub(
-        r"^(namespace \w+ \{|\}  // namespace.*|KEEN_OPERATOR.*)\n", "", source, flags=re.M
+        r"^(namespace [\w:]+ \{|\}  // namespace.*|KEEN_OPERATOR.*)\n", "", source, flags=re.M
     )
+
+
+def without_method_bodies(text: str) -> str:
+    opening = re.compile(r"(\)|const|override|noexcept)\s+(: .*?[)}]\s+)?\{(?=[\s}])", flags=re.S)
+    while found := opening.search(text):
+        depth, end = 1, found.end()
+        while depth > 0:
+            depth += {"{": 1, "}": -1}.get(text[end], 0)
+            end += 1
+        text = text[: found.end(1)] + ";" + text[end:]
+    return text
 
 
 def without_body(lines: list[str]) -> str:
     """A type keeps its public part, and a function its signature."""
     text = "\n".join(lines)
     if re.search(r"^(struct|class|enum|inline constexpr|using) ", text, flags=re.M):
-        text = re.sub(r"\n\n (private|protected):.*", "\n};", text, flags=re.S)
-        return re.sub(r"(\)|const)\s+(: [^{]*)?\{.*?\}(?=\n)", r"\1;", text, flags=re.S)
+        hidden = r"\n+( *) (private|protected):.*?(?=\n\1(\};| public:))"
+        return without_method_bodies(re.sub(hidden, "", text, flags=re.S))
     text = re.sub(r"(\)|const&?)\s*\{.*", r"\1;", text, flags=re.S)
     indent = re.match(r"(template <[^\n]*>\n)?inline ", text) is not None
     return re.sub(r"\n {7}", "\n", text.replace("inline ", "", 1)) if indent else text
@@ -58,7 +90,7 @@ def entries_of(source: str) -> Iterator[Entry]:
             entry.text += re.sub(r"^/+ ?", "", line) + "\n"
         elif pending or line:
             pending.append(line)
-            code = "".join(re.sub(r"//.*", "", each).rstrip() for each in pending)
+            code = "".join(re.sub(r"//.*|'.'", "", each).rstrip() for each in pending)
             is_closed = all(code.count(a) == code.count(b) for a, b in [("{", "}"), ("(", ")")])
             if is_closed and code.endswith((";", "}")):
                 if not HIDDEN.search(code):
@@ -81,8 +113,8 @@ def entries_in(header: str) -> list[Entry]:
 def op_names() -> set[str]:
     """The free functions of ops/."""
     names = {name for name, _, _ in elementwise_rows()}
-    for header in public_headers():
-        for entry in entries_in(header) if header.startswith("ops/") else []:
+    for header in public_headers(["ops"]):
+        for entry in entries_in(header):
             for declaration in entry.declarations:
                 if found := re.match(
                     r"(template <.*>\n( +requires.*\n)?)?[\w:<>& ]+ (\w+)\(", declaration
@@ -119,27 +151,39 @@ def tensor_methods() -> list[Entry]:
     return list(entries_of(body[body.index("bool defined()") :]))
 
 
-def render() -> str:
+def render(page: str) -> str:
+    title, layers = PAGES[page]
     parts = [
-        "# Reference",
-        "`./run lint --fix reference` writes this page from the comments in the headers.",
-        "## core/elementwise.def",
-        "Each is a function, a method and an in-place method: `exp(x)`, `x.exp()` and `x.exp_()`.\n"
-        "Operands broadcast, and either `a` or `b` may be a number.",
-        "| function | gives |\n|---|---|\n"
-        + "\n".join(f"| `{n}({a})` | {as_markdown(text)} |" for n, a, text in elementwise_rows()),
+        f"# {title}",
+        "`./run lint --fix reference` writes this page from the comments in the headers. "
+        + "The others: "
+        + ", ".join(f"[{name}]({name}.md)" for name in PAGES if name != page)
+        + ".",
     ]
-    for header in public_headers():
-        parts += section(header, entries_in(header))
-    parts += section("Methods of Tensor", tensor_methods())
+    if page == "ops":
+        rows = (f"| `{n}({a})` | {as_markdown(text)} |" for n, a, text in elementwise_rows())
+        parts += [
+            "## core/elementwise.def",
+            "Each is a function, a method and an in-place method: "
+            "`exp(x)`, `x.exp()` and `x.exp_()`.\n"
+            "Operands broadcast, and either `a` or `b` may be a number.",
+            "| function | gives |\n|---|---|\n" + "\n".join(rows),
+        ]
+    for header in public_headers(layers):
+        if header == "core/tensor.h":
+            parts += section("Methods of Tensor", tensor_methods())
+        elif any(entry.declarations for entry in entries_in(header)):
+            parts += section(header, entries_in(header))
     return "\n\n".join(parts) + "\n"
 
 
 def main() -> None:
-    if sys.argv[1:] == ["--fix"]:
-        OUTPUT.write_text(render())
-    elif OUTPUT.read_text() != render():
-        sys.exit("docs/reference.md is out of date; run ./run lint --fix reference")
+    for page in PAGES:
+        file = OUTPUT / f"{page}.md"
+        if sys.argv[1:] == ["--fix"]:
+            file.write_text(render(page))
+        elif not file.exists() or file.read_text() != render(page):
+            sys.exit(f"docs/reference/{page}.md is out of date; run ./run lint --fix reference")
 
 
 if __name__ == "__main__":

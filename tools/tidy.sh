@@ -33,10 +33,11 @@ tidy() {
   local tool=$1 since=$2 stamps=$KEEN_CACHE/tidy changed='' source stamp
   local -a parts
   configure release
-  # The sources that only the benchmarks build need the peer's headers.
-  local peer
-  peer=$(conda_env peer) || return
-  locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "$BUILD" >/dev/null || return
+  # The sources that only the benchmarks and the REPL build need the peer's headers and cling's.
+  local peer cling
+  peer=$(conda_env peer) && cling=$(conda_env repl) || return
+  locked "$BUILD.lock" cmake --log-level=NOTICE "-DKEEN_LIBTORCH=$peer" "-DKEEN_CLING_ROOT=$cling" "$BUILD" \
+    >/dev/null || return
   # clang-tidy is not the compiler, so it must be told where that one finds headers.
   TIDY_FLAGS=(--extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-gch)
   while read -r folder; do

@@ -1,6 +1,7 @@
 #include <keen/io/graph/onnx_format.h>
 
 #include <dlfcn.h>
+#include <keen/core/place.h>
 
 #include <atomic>
 #include <filesystem>
@@ -19,6 +20,8 @@ bool install_onnx_format(const OnnxFormat& format) {
 
 const OnnxFormat& onnx_format(const FileName& file) {
   if (const OnnxFormat* format = installed) return *format;
+  // The shared library would bring a second Keen with it.
+  if (is_linked_statically()) file.fail("for ONNX, a static program must link keen::onnx_static");
   Dl_info own{};
   dladdr(&installed, &own);
   const auto path = std::filesystem::path(own.dli_fname).replace_filename("libkeen_onnx.so");

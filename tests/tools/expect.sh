@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the shell tests share: the project's ROOT, a temporary folder WORK, and two checks.
+# What the shell tests share: the project's ROOT, a temporary folder WORK, two checks, and skip.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -21,4 +21,10 @@ expect_failure() {
   shift
   if errors=$("$@" 2>&1 >/dev/null); then failed "$* succeeded"; fi
   expect_text "$text" "$errors"
+}
+
+# skip REASON
+skip() {
+  echo "skipped: $*"
+  exit 77
 }

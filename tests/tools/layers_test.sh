@@ -7,7 +7,7 @@ check() { bash "$ROOT/tools/check_layers.sh" "$1"; }
 
 # expect_fault FILE LINE MESSAGE
 expect_fault() {
-  cp -r "$ROOT"/{cmake,core,device,dispatch,ops,autograd,graph,io,nn,images,keen.h,images.h} "$WORK"
+  cp -r "$ROOT"/{cmake,core,device,dispatch,ops,autograd,graph,io,nn,images,onnx,keen.h,images.h,onnx.h} "$WORK"
   echo "$2" >>"$WORK/$1"
   expect_failure "$3" check "$WORK"
 }

@@ -4,11 +4,17 @@
 # shellcheck source=tests/tools/expect.sh
 source "$(dirname "$0")/expect.sh"
 
+output=$("$1/first_steps" "$WORK/fit.svg")
+for text in "tensor([ 6., 15.])" "the slope at 3: tensor(6.)" "the fit is close: true" "┤"; do
+  expect_text "$text" "$output"
+done
+expect_text ">network</text>" "$(<"$WORK/fit.svg")"
+
 output=$("$1/autograd")
 for text in "2x: tensor([2., 4., 6.])" "2x + 1: tensor([3., 5., 7.])" "6x: tensor([ 6., 12., 18.])" \
   "retained: tensor([20., 40., 60.])" "clipped: tensor([200., 250., 250.])" \
   "straight through: tensor([0., 4.])" "tensor([[6., 4.]," "[4., 0.]])" "along (1, 1): tensor(16.)" \
-  "the block ran 2 times" "the derivative of sqrt, called at autograd.cc:"; do
+  "the block ran 2 times" "the derivative of sqrt, called at 02_autograd.cc:"; do
   expect_text "$text" "$output"
 done
 

@@ -13,6 +13,8 @@ output=$(train --seed 1 --threads 2)
 [[ ${output##*$'\n'} == "test accuracy: 1.0000" ]] || failed "it did not learn: $output"
 [[ $output != *$'\r'* ]] || failed "it drew a bar in a pipe"
 expect_text "epoch 4/4  8/8  loss" "$output"
+expect_text "training loss" "$output"
+[[ $output =~ "T-shirt"\ +[1-9][0-9]*(\ +0){9}$'\n' ]] || failed "there is no confusion matrix in: $output"
 [[ $(train --seed 1 --threads 2) == "$output" ]] || failed "the same seed gave another result"
 [[ $(train --seed 1 --threads 2 --compile) == "$output" ]] || failed "--compile gave another result"
 [[ $(train --seed 2 --threads 2) != "$output" ]] || failed "another seed gave the same result"

@@ -9,14 +9,13 @@ KEEN_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 source "$KEEN_ROOT/tools/environment.sh"
 # shellcheck source=tools/fashion_mnist.sh
 source "$KEEN_ROOT/tools/fashion_mnist.sh"
-# shellcheck source=tools/bundle/notices.sh
-source "$KEEN_ROOT/tools/bundle/notices.sh"
+# shellcheck source=tools/install/notices.sh
+source "$KEEN_ROOT/tools/install/notices.sh"
 
 PROGRAMS=(keen fashion_mnist bench_gpu)
 MOST_BYTES=$((55 * 1024 * 1024))
 # Ubuntu 24.04's.
 NEWEST_GLIBC=2.39
-PART_OF_GLIBC='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util))\.so'
 
 (($# == 3)) || fail "usage: pack.sh BUILD_FOLDER DATA_FOLDER ARCHIVE"
 build=$1 data=$2 archive=$3
@@ -28,15 +27,6 @@ work=$(mktemp -d)
 trap 'rm -rf "$work" "$archive.partial"' EXIT
 top=$work/keen-bundle
 mkdir -p "$top"/{bin,lib,data,gpu_table,licences}
-
-# Prints "NAME PATH" for each library that the programs load.
-libraries_of() {
-  local listing
-  listing=$(ldd "$@") || fail "ldd cannot read $*"
-  if grep 'not found' <<<"$listing" >&2; then fail "a library is missing"; fi
-  sed -n 's/^\s*\(\S*\) => \(.*\) (0x.*/\1 \2/p' <<<"$listing" | grep -Ev "$PART_OF_GLIBC" |
-    sort -u -k1,1
-}
 
 # carry FILE NAME. An RPATH, unlike a RUNPATH, comes before the LD_LIBRARY_PATH that a machine with
 # CUDA often has, and that may hold an older libstdc++.
@@ -70,6 +60,9 @@ install -m 755 "$KEEN_ROOT/tools/bundle/check.sh" "$top/check"
 git -C "$KEEN_ROOT" describe --always --dirty >"$top/commit.txt" 2>/dev/null ||
   echo unknown >"$top/commit.txt"
 write_notices "$top/licences" "${others[@]}"
+[[ -z $UNKNOWN_LICENCES ]] || fail "a bundle needs every licence; remove ${KEEN_PREFIX:-those packages} to install anew"
+install -D -m 644 "$KEEN_ROOT/LICENSE" "$top/licences/keen/LICENSE"
+install -D -m 644 "$KEEN_ROOT/tools/bundle/fashion-mnist-licence.txt" "$top/licences/fashion-mnist/LICENSE"
 
 say "compressing"
 tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner -cf - keen-bundle |

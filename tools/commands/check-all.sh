@@ -28,12 +28,17 @@
 #   arm          they pass on NEON under qemu
 #   accuracy     the main job reaches 0.91 on three seeds, and repeats itself exactly
 #   compile      a three-line program compiles within 2.5 s, and the library is within 15 MB
+#   latency      a script runs in 1.5 s, or unchanged in 0.1 s; the REPL starts in 2 s and answers in 0.2 s
+#   install      with the checkout hidden, the main job builds and keeps its speed from each package; needs apt
+#   fetch        so it builds by FetchContent of the last commit, and a static program is within 15 MB
 #   tidy         clang-tidy on every file
 
 # shellcheck source=tools/gpu_checks.sh
 source "$KEEN_ROOT/tools/gpu_checks.sh"
 # shellcheck source=tools/graph_checks.sh
 source "$KEEN_ROOT/tools/graph_checks.sh"
+# shellcheck source=tools/install_checks.sh
+source "$KEEN_ROOT/tools/install_checks.sh"
 
 # Runs the main job, and prints what it says without the speeds.
 train_and_check() {
@@ -124,15 +129,13 @@ check_accuracy() {
 check_compile() {
   configure release
   build_targets keen
-  flags_for_users
+  local PREFIX=$BUILD
+  # shellcheck source=cmake/settings.sh.in
+  source "$BUILD/share/keen/settings.sh"
   printf '%s\n' '#include <keen/keen.h>' 'using namespace keen;' \
     'int main() { std::cout << matmul(randn({2, 3}), randn({3, 2})).tanh(); }' >"$BUILD/three.cc"
-  local milliseconds start
-  milliseconds=$(for _ in 1 2 3 4 5; do
-    start=$(date +%s%N)
-    "${CXX:-c++}" "${USER_FLAGS[@]}" -O2 -g1 "$BUILD/three.cc" "${USER_LIBRARIES[@]}" -o "$BUILD/three" || exit
-    echo $((($(date +%s%N) - start) / 1000000))
-  done | sort -n | sed -n 3p)
+  local milliseconds
+  milliseconds=$(median_of true "${CXX:-c++}" "${USER_FLAGS[@]}" -O2 "$BUILD/three.cc" "${USER_LIBRARIES[@]}" -o "$BUILD/three")
   strip -o "$BUILD/stripped.so" "$BUILD/lib/libkeen.so"
   local bytes
   bytes=$(wc -c <"$BUILD/stripped.so")
@@ -144,7 +147,8 @@ check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
-  cuda nvrtc faults coverage system_build system arm_build arm accuracy compile tidy
+  cuda nvrtc faults coverage system_build system arm_build arm accuracy compile latency \
+  install fetch tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"
 done

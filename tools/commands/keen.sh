@@ -7,11 +7,13 @@
 #   translate FROM TO    converts a graph between .keen and .mlir
 #   inspect MODEL        shows its signature, ops and memory, or draws it
 #   bench MODEL          measures its latency and throughput
+#   script FILE.cc       as ./run script
+#   repl                 as ./run repl
 #   devices              says which devices were found, and why others were not
 #   selftest --device D  runs every op on D against the CPU
 #
 # ./run keen COMMAND --help has each one's flags.
 
 configure release
-build_targets keen_command keen_onnx
+build_targets keen_command keen_libraries keen_repl
 exec "$BUILD/bin/keen" "$@"

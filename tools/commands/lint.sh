@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # usage: ./run lint [--fix] [--since COMMIT] [layers] [format] [shell] [python] [reference] [tidy]
 #
-# Checks the layers and the op reference, and runs clang-format, shellcheck, ruff, mypy and clang-tidy.
+# Checks the layers and the reference, and runs clang-format, shellcheck, ruff, mypy and clang-tidy.
 #
-#   --fix           lets clang-format and ruff rewrite the files, and writes docs/reference.md anew
+#   --fix           lets clang-format and ruff rewrite the files, and writes docs/reference anew
 #   --since COMMIT  gives clang-tidy only what has changed since, and what includes a changed header
 #
 # clang-tidy also skips a file if it has passed with the same text, headers and settings.

@@ -10,6 +10,7 @@
 
 #include "tools/keen/devices.h"
 #include "tools/keen/graphs.h"
+#include "tools/keen/launch.h"
 #include "tools/keen/selftest.h"
 
 namespace keen::tool {
@@ -112,11 +113,16 @@ void add_graph_commands(CLI::App& app, GraphOptions& options) {
 }
 
 int run(int argc, char** argv) {
+  // Their arguments are not this program's to parse.
+  if (argc > 1 && (argv[1] == std::string("script") || argv[1] == std::string("repl")))
+    launch(argv[1], {argv + 2, argv + argc});
   CLI::App app("Keen's command-line tool.", "keen");
   app.set_version_flag("--version", "Keen " KEEN_VERSION);
   app.require_subcommand(1);
   SelftestOptions selftest_options;
   GraphOptions graph_options;
+  app.add_subcommand("script", "Compiles one C++ file against Keen and runs it");
+  app.add_subcommand("repl", "Starts cling with Keen loaded");
   add_graph_commands(app, graph_options);
   add_devices(app);
   add_selftest(app, selftest_options);

@@ -1,0 +1,16 @@
+// Uses both optional libraries.
+
+#include <keen/images.h>
+#include <keen/keen.h>
+#include <keen/onnx.h>
+
+using namespace keen;
+
+int main() try {
+  save_image(ones({2, 5}), "white.png");
+  trace([](const Tensor& x) { return x * 2; }, {ones({1})}).save("twice.onnx");
+  std::cout << load_image("white.png").sizes() << onnx_import("twice.onnx")(ones({1}))[0];
+  load_image("none.png");
+} catch (const Error& error) {
+  std::cout << error.place();
+}
