@@ -2,7 +2,7 @@
 # Provides the programs and libraries that a command needs: from conda-forge where a conda tool is
 # on the path, and from the distribution otherwise. All messages go to standard error.
 
-KEEN_CACHE=${KEEN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/keen}
+KEEN_CACHE=${KEEN_CACHE:-${XDG_CACHE_HOME:-~/.cache}/keen}
 
 say() { printf 'keen: %s\n' "$*" >&2; }
 

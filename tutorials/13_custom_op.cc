@@ -5,7 +5,7 @@
 //   y[i] = decay * y[i - 1] + (1 - decay) * x[i]
 //
 // In tensor ops that would be a loop with a few calls for each element. If all that you need is
-// another derivative, a custom function is less work: see autograd.cc.
+// another derivative, a custom function is less work: see 02_autograd.cc.
 
 #include <keen/keen.h>
 

@@ -80,10 +80,22 @@ int64_t place_points(const std::vector<Numbers>& all, Chart& chart) {
 
 /// The same for a histogram, whose series share their bins.
 int64_t place_bars(const std::vector<Numbers>& all, int64_t bins, Chart& chart) {
+  double least = HUGE_VAL, greatest = -HUGE_VAL;
+  bool are_whole = chart.x.takes(0);
   for (const Numbers& numbers : all) {
     for (const double value : numbers.y) {
-      if (chart.x.takes(value)) chart.x.cover(value);
+      if (!chart.x.takes(value)) continue;
+      least = std::min(least, value);
+      greatest = std::max(greatest, value);
+      are_whole = are_whole && value == std::round(value);
     }
+  }
+  if (least <= greatest) {
+    // A few whole numbers get a bar each, with the number under its middle.
+    are_whole = are_whole && greatest - least < static_cast<double>(bins);
+    if (are_whole) bins = std::lround(greatest - least) + 1;
+    chart.x.cover(least - (are_whole ? 0.5 : 0));
+    chart.x.cover(greatest + (are_whole ? 0.5 : 0));
   }
   chart.x.settle();
   // On a logarithmic axis, a bar of one value must still have some height.

@@ -53,7 +53,7 @@ struct Content {
 };
 
 Content make_chart(const std::vector<PlotSeries>& series, const PlotOptions& options);
-Content make_grid(const PlotValues& values, const ShowOptions& options);
+Content make_grid(const PlotValues& given, const ShowOptions& options);
 
 std::string as_text(const Content& content, const FigureTextOptions& options);
 std::string as_svg(const Content& content);

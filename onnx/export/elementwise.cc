@@ -89,6 +89,7 @@ std::optional<Term> activation_of(std::string_view name, const Terms& in) {
 Term translate(const OpCall& c, formulas::V (*formula)(const formulas::V*)) {
   const auto& op = static_cast<const ElementwiseOp&>(*c.instruction.op);
   std::vector<const Tensor*> likes;
+  likes.reserve(c.inputs.size());
   for (size_t i = 0; i < c.inputs.size(); ++i) likes.push_back(&c.like(i));
   Dtype dtype = operand_dtype(op, Inputs(likes));
   // Keen does not round a number to a narrow float, unless it compares the two.

@@ -25,6 +25,7 @@ std::string describe(const Declared& value, const Setting& setting) {
 
 std::string describe_inputs(const Plan& plan, const Setting& setting) {
   std::vector<std::string> all;
+  all.reserve(plan.inputs.size());
   for (const Declared& input : plan.inputs) all.push_back(describe(input, setting));
   return all.empty() ? "none" : fmt::format("{}", fmt::join(all, "; "));
 }

@@ -88,6 +88,13 @@ TEST(Plot, AHistogramCountsEveryElement) {
                                   "0 ┤█████████         █████████\n"));
 }
 
+TEST(Plot, AHistogramHasABarForEachOfAFewWholeNumbers) {
+  const Figure figure = plot({1, 2, 2, 3}, {.kind = PlotKind::kHistogram, .draw = false});
+  EXPECT_THAT(figure.text({.columns = 30, .lines = 10}),
+              AllOf(testing::StartsWith("2 ┤         █████████\n"),
+                    HasSubstr("\n       1        2        3\n")));
+}
+
 TEST(Plot, TellsSeriesApartWithAndWithoutColour) {
   const Figure figure = plot(tensor({{0, 1}, {0, 1}}), {.labels = {"low", "high"}, .draw = false});
   EXPECT_THAT(figure.text(), AllOf(HasSubstr("1 ┤ooo"), HasSubstr("0 ┤***"),

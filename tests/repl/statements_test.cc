@@ -68,6 +68,9 @@ TEST(Statements, GoOnOverALineThatCouldNotStartOne) {
   EXPECT_TRUE(continues("if (a) b();", "  else c();"));
   EXPECT_TRUE(continues("auto p = data::range(3)", "    .batch(2);"));
   EXPECT_TRUE(continues("int f()", "{"));
+  EXPECT_TRUE(continues("int i = 1", "  - 5;"));
+  EXPECT_TRUE(continues("bool b = a", "&& c;"));
+  EXPECT_FALSE(continues("x", "-x"));
   EXPECT_FALSE(continues("x", ".q"));
   EXPECT_FALSE(continues("x", ".L file(1).h"));
   EXPECT_FALSE(continues("int a;", "{"));

@@ -124,6 +124,48 @@ struct Goodbye { ~Goodbye() { std::cout << "destroyed\n"; } } goodbye;  //> dest
 nonsense
 INPUT
 
+# What cannot be linked harms nothing else.
+echo 'Tensor absent(); Tensor made = (std::deque<std::string>(1), absent());' >unlinked.h
+check <<'INPUT'
+#include <deque>
+#include <future>
+std::async([] { return 4; }).get()  //> error: cling cannot link
+int later();
+int early() { return std::deque<double>(2).size() + later(); }
+std::deque<double>(3).size()        //> 3
+int later() { return 5; }
+early()                             //> 7
+.L unlinked.h
+                                    //> error: absent()
+.L none.so
+                                    //> error: cannot load the library none.so
+std::deque<std::string>(1)          //> {""}
+INPUT
+
+# What is pasted from a file.
+check <<'INPUT'
+int i = 1
+    // A comment.
+
+    - 5;
+i                                   //> -4
+auto copies = [=] { return i; };    //> error: non-local lambda
+                                    //> name them
+struct Two { Two(int n); ~Two(); int a, b; };
+Two::Two(int n) : a{n}, b{n} {}
+Two::~Two() {}
+Two(6).b                            //> 6
+template <class T> requires std::integral<T> int kind(T) { return 1; }
+template <class T> requires std::floating_point<T> int kind(T) { return 2; }
+template <> int kind<char>(char) { return 3; }
+kind(1) * 100 + kind(1.0) * 10 + kind('c')  //> 123
+int main() { std::cout << "in main\n"; }    //> main() runs it
+main();                             //> in main
+NoGradGuard no_grad;                //> lasts until the REPL ends
+help(relu)
+                                    //> Tensor relu(
+INPUT
+
 echo 'std::string first = "a"; std::string second = "b";' >two.h
 check -DCOUNT=7 -I"$WORK" <<'INPUT'
 #include <two.h>

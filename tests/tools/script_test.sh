@@ -64,6 +64,13 @@ SOURCE
 chmod +x direct
 cd ..
 PATH=${keen%/*}:$PATH expect_run "near4 piped" 1 "a folder/direct" <<<" piped"
+ln -s "a folder/direct" link
+expect_run "near4" 0 "$keen" script link </dev/null
+echo 'int number(); int main() { __builtin_printf("%d", number()); }' >calls.cc
+for number in 1 2; do
+  echo "int number() { return $number; }" >number.cc
+  LDFLAGS=number.cc expect_run "$number" 1 "$keen" script calls.cc
+done
 CXXFLAGS="-O0 -DUNUSED" expect_run "near4" 1 "$keen" script "a folder/direct" </dev/null
 
 # What a file defines before it includes Keen must hold within Keen's headers too.

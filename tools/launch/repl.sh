@@ -63,7 +63,7 @@ done
 find_entry prelude "$cling" "${flags[@]}"
 cached prelude.pch make_header || fail "cling could not compile Keen's headers"
 
-history=${XDG_STATE_HOME:-$HOME/.local/state}/keen/history
+history=${XDG_STATE_HOME:-~/.local/state}/keen/history
 mkdir -p "${history%/*}" 2>/dev/null || true
 # A constant or a lambda would else get its value only when it is first used.
 flags+=(-fkeep-persistent-storage-variables)

@@ -17,7 +17,8 @@ if [[ $1 == -h || $1 == --help ]]; then exec sed -n '2,/^set/s/^# \{0,1\}//p' "$
 [[ -f $1 && -r $1 ]] || fail "cannot read the file $1"
 name=$1
 shift
-[[ $name == /* ]] && script=$name || script=$PWD/$name
+# Its includes are beside the file itself, and not beside a link to it.
+script=$(realpath -- "$name")
 
 find_compiler() {
   local candidate
@@ -38,6 +39,7 @@ compiler_file=$(command -v "${compiler[0]}") || fail "there is no compiler \"${c
 read -ra extra_flags <<<"${CXXFLAGS:-}"
 read -ra extra_libraries <<<"${LDFLAGS:-}"
 compile=("${compiler[@]}" "${USER_FLAGS[@]}" -O2 "${extra_flags[@]}")
+settings=("$compiler_file" "${compile[@]}" "${CXXFLAGS:+$PWD}" "${CPATH:-}" "${CPLUS_INCLUDE_PATH:-}")
 
 make_header() {
   echo '#include <keen/keen.h>' >"$ENTRY/keen.h"
@@ -64,9 +66,9 @@ runtime_flags() {
 }
 
 make_program() {
-  local folder=$ENTRY source=$script header=() runtime
+  local folder=$ENTRY source=$script header=() runtime word
   if starts_with_keen; then
-    find_entry header "$compiler_file" "${compile[@]}" "${extra_flags[@]:+$PWD}"
+    find_entry header "${settings[@]}"
     cached keen.h.gch make_header || return
     header=(-include "$ENTRY/keen.h")
     # A compiler does not list what it finds there.
@@ -81,11 +83,15 @@ make_program() {
   fi
   mapfile -t runtime < <(runtime_flags)
   "${compile[@]}" "${header[@]}" -iquote "${script%/*}/" -MD -MT program -MF "$folder/rule" \
-    -x c++ "$source" -x none "${runtime[@]}" "${USER_LIBRARIES[@]}" "${extra_libraries[@]}" -o "$1" >&2 &&
-    inputs_in "$folder/rule" && printf '%s\n' "$script" "$compiler_file" "$PREFIX/lib/libkeen.so"
+    -x c++ -c "$source" -o "$folder/program.o" >&2 &&
+    "${compile[@]}" "$folder/program.o" "${extra_libraries[@]}" "${runtime[@]}" "${USER_LIBRARIES[@]}" -o "$1" >&2 &&
+    inputs_in "$folder/rule" || return
+  for word in "$script" "$compiler_file" "$PREFIX/lib/libkeen.so" "${extra_libraries[@]}"; do
+    if [[ -f $word ]]; then echo "$word"; fi
+  done
 }
 
-# Flags may name relative paths.
-find_entry script "$script" "$compiler_file" "${compile[@]}" "${extra_libraries[@]}" "${extra_flags[@]:+$PWD}"
+# The user's flags may name relative paths.
+find_entry script "$script" "${settings[@]}" "${LDFLAGS:+$LDFLAGS $PWD}" "${LIBRARY_PATH:-}" "${CPATH:+$PWD}"
 cached program make_program || fail "could not compile $name"
 exec -a "$name" "$ENTRY/program" "$@"

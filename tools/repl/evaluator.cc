@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <iostream>
-#include <regex>
 #include <sstream>
 #include <system_error>
 #include <utility>
 
+#include "tools/repl/advice.h"
 #include "tools/repl/child.h"
 #include "tools/repl/guard.h"
 #include "tools/repl/help.h"
@@ -20,8 +20,6 @@ namespace {
 
 constexpr int kMostRepairRounds = 8;
 constexpr int kMostMessageLines = 24;
-constexpr const char* kAssignInstead =
-    "note: this declares a new variable. To change the one that exists, leave the type out.\n";
 
 /// The user's text has lines of its own, so that messages quote nothing else.
 std::string between(std::string_view before, std::string_view text, std::string_view after) {
@@ -29,7 +27,8 @@ std::string between(std::string_view before, std::string_view text, std::string_
 }
 
 std::string packed(const Diagnosis& diagnosis) {
-  std::string text = fmt::format("{:d} {}\n", diagnosis.compiles, diagnosis.repairs.size());
+  std::string text =
+      fmt::format("{:d} {:d} {}\n", diagnosis.compiles, diagnosis.links, diagnosis.repairs.size());
   for (const auto& [offset, erased, inserted] : diagnosis.repairs)
     text += fmt::format("{} {}{}\n", offset, erased, inserted);
   return text + diagnosis.messages;
@@ -39,7 +38,7 @@ Diagnosis unpacked(const std::string& text) {
   std::istringstream in(text);
   Diagnosis diagnosis;
   size_t count = 0;
-  (in >> diagnosis.compiles >> count).ignore();
+  (in >> diagnosis.compiles >> diagnosis.links >> count).ignore();
   diagnosis.repairs.resize(count);
   for (auto& [offset, erased, inserted] : diagnosis.repairs)
     std::getline(in >> offset >> erased, inserted);
@@ -62,6 +61,23 @@ std::string shortened(const std::string& messages) {
   return result + (result.find('\x1b') == std::string::npos ? "" : "\x1b[0m");
 }
 
+/// Such as `Tensor Net::forward(Tensor x) { ... }` or `Net::~Net() {}`.
+bool is_member_definition(const std::vector<std::string>& tokens) {
+  const auto call = std::ranges::find_if(
+      tokens, [](const std::string& token) { return token[0] == '(' || token == "="; });
+  if (call == tokens.end() || *call == "=" || call - tokens.begin() < 3 || tokens.back()[0] != '{')
+    return false;
+  return call[-2] == "::" || call[-2] == "~";
+}
+
+/// Only the real main() may leave its return out.
+std::string with_returns(const std::vector<std::string>& tokens) {
+  std::string text;
+  for (const std::string& token : tokens)
+    text += (token[0] == '{' ? token.substr(0, token.size() - 1) + "return 0; }" : token) + " ";
+  return text;
+}
+
 }  // namespace
 
 std::vector<Evaluator::Reading> Evaluator::readings_of(const Statement& statement) {
@@ -81,30 +97,34 @@ std::vector<Evaluator::Reading> Evaluator::readings_of(const Statement& statemen
   const auto starts_with = [&](const std::vector<std::string>& start) {
     return std::ranges::mismatch(start, tokens).in1 == start.end();
   };
-  if (starts_with({"namespace"}) || starts_with({"using", "namespace"}) ||
-      starts_with({"template", "<", ">"}))
+  const auto sign = std::ranges::find(tokens, "=");
+  if ((starts_with({"namespace"}) && sign == tokens.end()) || starts_with({"using", "namespace"}))
     return {at_file_scope};
+  const Reading at_prompt{between(fmt::format("namespace {} {{", kPromptNamespace), text, "; }")};
+  // These must be in a namespace around what they add to.
+  if (starts_with({"template", "<", ">"}) || is_member_definition(tokens))
+    return {at_file_scope, at_prompt};
   std::string cell = fmt::format("cell_{}", statements_);
   // A definition goes where its prototype is.
   for (const std::string& token : tokens) {
     if (token == "=") break;
     if (promised_.contains(token)) cell = promised_[token];
   }
-  const Reading in_cell{.source = between(fmt::format("namespace {} {{ inline namespace {} {{",
-                                                      kPromptNamespace, cell),
-                                          text, "; } }"),
-                        .cell = cell};
+  const Reading in_cell{
+      .source =
+          between(fmt::format("namespace {} {{ inline namespace {} {{", kPromptNamespace, cell),
+                  statement.is_main() ? with_returns(tokens) : text, "; } }"),
+      .cell = cell};
   const Reading expression = statement.has_semicolon
                                  ? in_function("(void)(", ")")
                                  : in_function("(", "), ::keen::detail::repl::Shown()");
   if (statement.kind == Statement::kExpression || variables_.contains(tokens[0]))
     return {expression, in_cell};
-  const auto head = std::ranges::find(tokens, "=");
-  if (std::find(tokens.begin(), head, "::") == head ||
-      (head != tokens.end() && head - tokens.begin() > 1 && head[-2] != "::"))
-    return {in_cell, expression};
-  // A partial specialisation, or a member outside its class, cannot be in a cell.
-  return {in_cell, expression, at_file_scope};
+  if (std::find(tokens.begin(), sign, "::") == sign) return {in_cell, expression};
+  // It may be a partial specialisation, or a static member.
+  const bool is_qualified = sign == tokens.end() || (sign - tokens.begin() > 1 && sign[-2] == "::");
+  return is_qualified ? std::vector{in_cell, expression, at_file_scope}
+                      : std::vector{in_cell, expression};
 }
 
 Diagnosis Evaluator::check(std::string& source) {
@@ -118,7 +138,8 @@ Diagnosis Evaluator::check(std::string& source) {
       return {};
     }
     if (!answer)
-      return {false, "error: the compiler was stopped, or crashed; nothing has changed\n", {}};
+      return {.compiles = false,
+              .messages = "error: the compiler was stopped, or crashed; nothing has changed\n"};
     Diagnosis diagnosis = unpacked(*answer);
     if (diagnosis.repairs.empty() || round == kMostRepairRounds) return diagnosis;
     std::ranges::sort(diagnosis.repairs, std::greater(), &Repair::offset);
@@ -129,32 +150,8 @@ Diagnosis Evaluator::check(std::string& source) {
   }
 }
 
-std::string Evaluator::advice_on(const Statement& statement, const std::string& messages) const {
-  const auto says = [&](const char* text) { return messages.find(text) != std::string::npos; };
-  if (says("own initializ")) return kAssignInstead;
-  if (!says("call operator") && !says("is not a function")) return "";
-  for (const std::string& name : variables_) {
-    const size_t at = statement.text.find(name + "(");
-    if (at != std::string::npos && (at == 0 || !is_in_name(statement.text[at - 1])) &&
-        has_help(name))
-      return fmt::format("note: your variable {0} hides Keen's function; write keen::{0}\n", name);
-  }
-  return "";
-}
-
-/// As `Tensor x = relu(x)` does, where the x on the right is the new one.
-bool Evaluator::reuses_its_name(const Statement& statement) const {
-  const auto& tokens = statement.outer_tokens;
-  const auto sign = std::ranges::find(tokens, "=");
-  if (sign == tokens.begin() || sign == tokens.end() || !variables_.contains(sign[-1]))
-    return false;
-  const std::regex name("\\b" + sign[-1] + "\\b");
-  return std::any_of(sign, tokens.end(),
-                     [&](const auto& token) { return std::regex_search(token, name); });
-}
-
-bool Evaluator::execute(const Reading& reading, const Statement& statement) {
-  const auto functions = interpreter_.declare(reading.source);
+bool Evaluator::execute(const Reading& reading, const Statement& statement, bool links) {
+  const auto functions = interpreter_.declare(reading.source, links);
   const bool has_run = functions && guarded([&] {
                          for (const Interpreter::Function function : *functions) function();
                        });
@@ -163,16 +160,18 @@ bool Evaluator::execute(const Reading& reading, const Statement& statement) {
     // What was not initialised must not be used.
     interpreter_.forget(reading.cell);
     std::erase_if(promised_, [&](const auto& promise) { return promise.second == reading.cell; });
-    if (reuses_its_name(statement)) std::cerr << kAssignInstead;
+    std::cerr << advice_on_exception(statement, names_);
     return false;
   }
   const std::vector<Declared> declared = interpreter_.adopt(reading.cell);
   for (const auto& [name, is_variable, is_defined] : declared) {
+    names_.insert(name);
     variables_.erase(name);
     promised_.erase(name);
     if (is_variable) variables_.insert(name);
     if (!is_defined) promised_[name] = reading.cell;
   }
+  std::cerr << advice_on_success(statement);
   if (statement.has_semicolon || declared.size() != 1 || !declared[0].is_variable) return true;
   return run({Statement::kExpression, declared[0].name, false, {declared[0].name}});
 }
@@ -187,9 +186,10 @@ bool Evaluator::run(const Statement& statement) {
     }
     if (diagnosis.compiles) {
       std::cerr << shortened(diagnosis.messages);
-      return execute(reading, statement);
+      return execute(reading, statement, diagnosis.links);
     }
-    if (!first_errors) first_errors = diagnosis.messages;
+    if (!first_errors || !diagnosis.links) first_errors = diagnosis.messages;
+    if (!diagnosis.links) break;
   }
   const std::string errors = first_errors.value_or("");
   // The name of a class or of overloads has no value to show.
@@ -198,7 +198,7 @@ bool Evaluator::run(const Statement& statement) {
     help(statement.text);
     return true;
   }
-  std::cerr << shortened(errors) << advice_on(statement, errors);
+  std::cerr << shortened(errors) << advice_on_errors(statement, errors, names_);
   return false;
 }
 

@@ -28,12 +28,11 @@ class Evaluator {
   std::vector<Reading> readings_of(const Statement& statement);
   /// Repairs the source where it can.
   Diagnosis check(std::string& source);
-  bool execute(const Reading& reading, const Statement& statement);
-  bool reuses_its_name(const Statement& statement) const;
-  std::string advice_on(const Statement& statement, const std::string& messages) const;
+  bool execute(const Reading& reading, const Statement& statement, bool links);
 
   Interpreter& interpreter_;
   int statements_ = 0;
+  std::set<std::string> names_;
   std::set<std::string> variables_;
   /// The cell of each name that is declared and not yet defined.
   std::map<std::string, std::string> promised_;

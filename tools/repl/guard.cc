@@ -66,6 +66,10 @@ void on_interrupt(int signal, siginfo_t* /*info*/, void* context) {
   if (!is_in_user_code) return;
   if (count > 2 || (count == 2 && is_in_compiled_code(*static_cast<ucontext_t*>(context))))
     siglongjmp(escape, signal);
+  if (count == 2) {
+    constexpr std::string_view kHint = "\nit has not stopped; one more Ctrl-C forces it\n";
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kHint.data(), kHint.size());
+  }
   make_request();
 }
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
+#include <regex>
 #include <utility>
 
 #include "tools/repl/completion.h"
@@ -77,9 +78,7 @@ class Prompt {
       if (line.kind == Line::kInterrupted || trimmed(line.text) == ".@") {
         text.clear();
       } else if (text.empty() && is_command(trimmed(line.text))) {
-        bool goes_on = true;
-        guarded([&] { goes_on = interpreter_.command(trimmed(line.text)); });
-        if (!goes_on) return;
+        if (!run_command(trimmed(line.text))) return;
       } else {
         text += (text.empty() ? "" : "\n") + line.text;
         if (run_if_whole(text)) text.clear();
@@ -97,11 +96,43 @@ class Prompt {
     return line;
   }
 
+  /// Returns false if it asks to quit.
+  bool run_command(const std::string& line) {
+    const std::string file = trimmed(line.substr(std::min<size_t>(3, line.size())));
+    std::error_code ignored;
+    if (line.starts_with(".L ")) {
+      static const std::regex kSource(R"(.*\.(h|hh|hpp|C|cc|cpp|cxx))");
+      // As an include, it is tried in a child first.
+      if (std::regex_match(file, kSource)) {
+        const std::string include = "#include \"" + file + "\"";
+        evaluator_.run({Statement::kDirective, include, false, {include}});
+      } else if (!interpreter_.load_library(file)) {
+        std::cerr << "error: cannot load the library " << file << '\n';
+      }
+      return true;
+    }
+    if (line.starts_with(".x ") &&
+        !std::filesystem::exists(file.substr(0, file.find('(')), ignored)) {
+      std::cerr << "error: there is no file " << file << '\n';
+      return true;
+    }
+    bool goes_on = true;
+    guarded([&] { goes_on = interpreter_.command(line); });
+    return goes_on;
+  }
+
   bool run_if_whole(const std::string& text) {
-    const auto statements = statements_of(trimmed(text) == "help" ? "help()" : text);
+    // As in Python, help needs neither brackets nor quotes.
+    static const std::regex kHelp(R"(^ *help(\(([\w:]+)\))? *$)");
+    const bool asks_help = text.size() < 100 && std::regex_match(text, kHelp);
+    const auto statements =
+        statements_of(asks_help ? std::regex_replace(text, kHelp, R"(help("$2"))") : text);
     if (!statements) return false;
     // A terminal cannot know whether `else` will follow, but a file can.
-    if (ahead_.empty() && has_piped_input()) ahead_.push_back(next_line(""));
+    while (ahead_.empty() && has_piped_input()) {
+      const Line line = next_line("");
+      if (line.kind != Line::kText || !is_blank(line.text)) ahead_.push_back(line);
+    }
     if (!ahead_.empty() && continues(text, ahead_.front().text)) return false;
     for (const Statement& statement : *statements) {
       if (!evaluator_.run(statement)) break;
@@ -127,6 +158,8 @@ void destroy_variables() {
 
 void run_prompt(Interpreter& interpreter, LineEditor* editor, const std::string& headers) {
   install_guard();
+  // A statement that reads standard input must leave the later lines there.
+  std::setvbuf(stdin, nullptr, _IONBF, 0);
   set_help_headers(headers);
   running = &interpreter;
   std::atexit(destroy_variables);

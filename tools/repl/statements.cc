@@ -20,6 +20,10 @@ bool is_name(std::string_view token) {
          std::ranges::all_of(token, is_in_name);
 }
 
+std::string_view unindented(std::string_view line) {
+  return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
+}
+
 size_t after(std::string_view text, std::string_view end) {
   const size_t at = text.find(end);
   return at == kNone ? kNone : at + end.size();
@@ -128,7 +132,8 @@ size_t first_length(Tokens tokens) {
   if (tokens[0][0] == '#') {
     int depth = 0;
     for (size_t at = 0; at < tokens.size(); ++at) {
-      depth += tokens[at].starts_with("#if") ? 1 : tokens[at].starts_with("#endif") ? -1 : 0;
+      const std::string_view word = tokens[at][0] == '#' ? unindented(tokens[at].substr(1)) : "";
+      depth += word.starts_with("if") ? 1 : word.starts_with("endif") ? -1 : 0;
       if (depth <= 0) return at + 1;
     }
     return kNone;
@@ -152,7 +157,7 @@ bool breaks_off(Tokens tokens) {
   if (first == "do" && std::ranges::find(tokens, "while") == tokens.end()) return true;
   if (last == ";") return false;
   if (first == "try" && std::ranges::find(tokens, "catch") == tokens.end()) return true;
-  if (is_one_of(last, {"+", "-", "*", "/", "%", "=", ",", "<<", "&", "|", "?", ":", ".", "->",
+  if (is_one_of(last, {"+", "-", "*", "/", "%", "=", ",", "<", "<<", "&", "|", "?", ":", ".", "->",
                        "::", "else", "\\"}))
     return true;
   if (first == "template") return last[0] != '{';
@@ -195,17 +200,31 @@ std::optional<std::vector<Statement>> statements_of(std::string_view text) {
   return statements;
 }
 
+bool Statement::is_main() const {
+  return outer_tokens.size() > 3 && outer_tokens[0] == "int" && outer_tokens[1] == "main";
+}
+
+bool is_blank(std::string_view line) {
+  const auto tokens = tokens_of(line);
+  return tokens && tokens->empty();
+}
+
 bool continues(std::string_view text, std::string_view line) {
   const auto statements = statements_of(text);
-  line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+  const bool is_indented = unindented(line).size() < line.size();
+  line = unindented(line);
   if (!statements || statements->empty() || line.empty()) return false;
   const Statement& last = statements->back();
   const std::string_view first = line.substr(0, token_length(line));
   if (last.kind == Statement::kControl) return is_one_of(first, {"else", "catch"});
   if (last.has_semicolon || last.kind == Statement::kDirective) return false;
   if (first == "{") return last.kind == Statement::kDeclaration && last.text.back() != '}';
-  // cling's commands start with a point too.
-  if (first != ".") return is_one_of(first, {"<<", "?", ":", "->"});
+  // These may start an expression too.
+  if (is_one_of(first, {"+", "-", "*", "&"}))
+    return is_indented || line.find(' ') == 1 || line.starts_with("&&");
+  // cling's commands start with a point.
+  if (first != ".")
+    return is_one_of(first, {"<<", "?", ":", "->", "/", "%", "|", "^", "=", "<", ">", ","});
   const std::string_view rest = line.substr(1);
   const auto* end = std::ranges::find_if_not(rest, is_in_name);
   return end != rest.end() && (*end == '(' || *end == '<');

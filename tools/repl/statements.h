@@ -17,6 +17,8 @@ struct Statement {
     kExpression,
   };
 
+  bool is_main() const;
+
   Kind kind;
   /// Without a last semicolon, unless it is kControl.
   std::string text;
@@ -30,6 +32,9 @@ std::optional<std::vector<Statement>> statements_of(std::string_view text);
 
 /// Whether `line` goes on from `text`, though that could stand alone: as `else` does.
 bool continues(std::string_view text, std::string_view line);
+
+/// Whether it has nothing but spaces and whole comments.
+bool is_blank(std::string_view line);
 
 bool is_in_name(char c);
 

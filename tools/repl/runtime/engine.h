@@ -27,8 +27,10 @@ struct Repair {
 
 struct Diagnosis {
   bool compiles = true;
-  std::string messages;
-  std::vector<Repair> repairs;
+  /// Code that has nothing to run yet compiles without this, as a caller of a prototype does.
+  bool links = true;
+  std::string messages = {};
+  std::vector<Repair> repairs = {};
 };
 
 struct Declared {
@@ -50,13 +52,14 @@ class Interpreter {
 
   using Function = void (*)();
   /// Compiles source at file scope, and returns what to call: its variables' initialisers and its
-  /// statements. Nothing if it has printed an error.
-  virtual std::optional<std::vector<Function>> declare(const std::string& source) = 0;
+  /// statements. Nothing if it has printed an error. `links` is what check() has said.
+  virtual std::optional<std::vector<Function>> declare(const std::string& source, bool links) = 0;
   /// Hides the earlier declarations that those of this cell replace, and returns this cell's.
   virtual std::vector<Declared> adopt(const std::string& cell) = 0;
   /// Hides this cell's declarations.
   virtual void forget(const std::string& cell) = 0;
-  /// Runs one of cling's own commands, such as `.L`. Returns false if that asks to quit.
+  virtual bool load_library(const std::string& name) = 0;
+  /// Runs one of cling's own commands, such as `.I`. Returns false if that asks to quit.
   virtual bool command(const std::string& line) = 0;
   /// What stood on the command line to be run in place of standard input.
   virtual std::vector<std::string> inputs() const = 0;

@@ -58,7 +58,6 @@ void Initialisers::note_internal_variables(clang::Decl* declaration) {
 }
 
 void Initialisers::defer(llvm::Module& module) {
-  const size_t earlier = work_.to_call.size();
   if (llvm::GlobalVariable* list = module.getNamedGlobal("llvm.global_ctors")) {
     for (const llvm::Use& entry : list->getInitializer()->operands()) {
       auto& function = *llvm::cast<llvm::Function>(llvm::cast<llvm::User>(entry)->getOperand(1));
@@ -73,11 +72,17 @@ void Initialisers::defer(llvm::Module& module) {
     if (function.getName().starts_with(kStatementPrefix))
       work_.to_call.push_back(function.getName().str());
   }
-  if (work_.to_call.size() == earlier) return;
-  for (const llvm::GlobalValue& value : module.global_values()) {
-    if (value.isDeclaration() && value.hasExternalLinkage() && !value.use_empty() &&
-        !value.getName().starts_with("llvm.")) {
-      work_.needed.push_back(value.getName().str());
+  for (llvm::GlobalObject& object : module.global_objects()) {
+    if (object.getName().starts_with("llvm.") || object.isThreadLocal()) continue;
+    const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(&object);
+    if (object.hasExternalLinkage() && !object.isDeclaration()) {
+      work_.defined.push_back(object.getName().str());
+    } else if (object.hasExternalLinkage() && !object.use_empty()) {
+      work_.needed.push_back(object.getName().str());
+    } else if (!links_ && object.hasLinkOnceLinkage() &&
+               (variable == nullptr || variable->isConstant())) {
+      object.setComdat(nullptr);
+      object.setName(object.getName() + "." + new_name());
     }
   }
 }

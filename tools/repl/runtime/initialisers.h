@@ -24,14 +24,19 @@ class Initialisers : public cling::InterpreterCallbacks {
   struct Work {
     /// Initialisers and statements, in order.
     std::vector<std::string> to_call;
-    /// What their modules take from elsewhere.
+    /// What the modules take from elsewhere, and what they give.
     std::vector<std::string> needed;
+    std::vector<std::string> defined;
   };
 
   explicit Initialisers(cling::Interpreter& cling) : InterpreterCallbacks(&cling) {}
 
   /// Between these two, cling runs nothing of what it compiles.
-  void start_deferring() { is_deferring_ = true; }
+  /// A module that is known not to link keeps its inline functions to itself.
+  void start_deferring(bool links) {
+    is_deferring_ = true;
+    links_ = links;
+  }
   Work take_deferred();
 
   void TransactionCodeGenFinished(const cling::Transaction& transaction) override;
@@ -42,6 +47,7 @@ class Initialisers : public cling::InterpreterCallbacks {
   std::string new_name() { return "keen_initialiser_" + std::to_string(++names_); }
 
   bool is_deferring_ = false;
+  bool links_ = true;
   Work work_;
   int names_ = 0;
   /// By symbol, those that no module has defined yet.

@@ -43,7 +43,8 @@ class Diagnoser : public clang::TextDiagnosticPrinter {
     if (!sources.getBufferData(file).starts_with(source_)) return;
 
     // The prompt's variables are globals, which a lambda uses and cannot capture.
-    if (diagnostic.getID() == clang::diag::err_capture_default_non_local) {
+    if (diagnostic.getID() == clang::diag::err_capture_default_non_local &&
+        source_[offset] == '&') {
       const size_t next = source_.find_first_not_of(" \n", offset + 1);
       diagnosis_.repairs.push_back({offset, source_[next] == ',' ? next + 1 - offset : 1, ""});
     } else if (diagnostic.getID() == clang::diag::err_capture_non_automatic_variable) {
@@ -75,6 +76,15 @@ bool replaces(const NamedDecl* later, const NamedDecl* earlier) {
                             *b = earlier->getUnderlyingDecl()->getAsFunction();
   if (a == nullptr || b == nullptr) return true;
   const clang::ASTContext& context = a->getASTContext();
+  const clang::FunctionTemplateDecl *a_template = a->getDescribedFunctionTemplate(),
+                                    *b_template = b->getDescribedFunctionTemplate();
+  if (a_template != nullptr && b_template != nullptr &&
+      !(context.isSameTemplateParameterList(a_template->getTemplateParameters(),
+                                            b_template->getTemplateParameters()) &&
+        context.isSameConstraintExpr(a->getTrailingRequiresClause(),
+                                     b->getTrailingRequiresClause()))) {
+    return false;
+  }
   return a->isTemplated() == b->isTemplated() &&
          std::ranges::equal(a->parameters(), b->parameters(), [&](const auto* x, const auto* y) {
            return context.hasSameUnqualifiedType(x->getType(), y->getType());
@@ -131,15 +141,9 @@ class Cling : public Interpreter {
     const auto work = compile(source);
     if (!work) diagnosis.compiles = false;
     if (diagnosis.compiles && loose_statements() > earlier)
-      diagnosis = {false, "error: a statement stands where only a declaration can\n", {}};
-    // A module that fails to link would take the inline functions in it along, for good.
-    if (!work) return diagnosis;
-    for (const std::string& symbol : work->needed) {
-      if (!diagnosis.compiles || cling_.getAddressOfGlobal(symbol) != nullptr) continue;
-      diagnosis.compiles = false;
-      diagnosis.messages += "error: " + llvm::demangle(symbol) +
-                            ", or something that it uses, has no definition; .L loads a library\n";
-    }
+      diagnosis = {.compiles = false,
+                   .messages = "error: a statement stands where only a declaration can\n"};
+    if (work && diagnosis.compiles) check_link(*work, diagnosis);
     return diagnosis;
   }
 
@@ -156,8 +160,8 @@ class Cling : public Interpreter {
     return names;
   }
 
-  std::optional<std::vector<Function>> declare(const std::string& source) override {
-    const auto work = compile(source);
+  std::optional<std::vector<Function>> declare(const std::string& source, bool links) override {
+    const auto work = compile(source, links);
     if (!work) return {};
     std::vector<Function> functions;
     for (const std::string& name : work->to_call) {
@@ -192,6 +196,10 @@ class Cling : public Interpreter {
     for (NamedDecl* declaration : declarations_of(cell)) hide(declaration);
   }
 
+  bool load_library(const std::string& name) override {
+    return cling_.loadLibrary(name) == cling::Interpreter::kSuccess;
+  }
+
   bool command(const std::string& line) override {
     if (commands_ == nullptr)
       commands_ = std::make_unique<cling::MetaProcessor>(cling_, llvm::outs());
@@ -216,9 +224,27 @@ class Cling : public Interpreter {
                           [](const auto* each) { return isa<clang::TopLevelStmtDecl>(each); });
   }
 
+  /// A module that fails to link would take the inline functions in it along, for good.
+  void check_link(const Initialisers::Work& work, Diagnosis& diagnosis) const {
+    const auto is_missing = [&](const std::string& symbol) {
+      return cling_.getAddressOfGlobal(symbol) == nullptr;
+    };
+    const auto missing = std::ranges::find_if(work.needed, is_missing);
+    diagnosis.links =
+        missing == work.needed.end() && std::ranges::none_of(work.defined, is_missing);
+    if (diagnosis.links || work.to_call.empty()) return;
+    diagnosis.compiles = false;
+    diagnosis.messages +=
+        missing == work.needed.end()
+            ? "error: cling cannot link a library's thread_local, as std::async and std::call_once "
+              "have\n"
+            : "error: " + llvm::demangle(*missing) +
+                  ", or something that it uses, has no definition that cling can link\n";
+  }
+
   /// Nothing if it does not compile.
-  std::optional<Initialisers::Work> compile(const std::string& source) {
-    initialisers_->start_deferring();
+  std::optional<Initialisers::Work> compile(const std::string& source, bool links = true) {
+    initialisers_->start_deferring(links);
     const bool compiles = cling_.declare(source) == cling::Interpreter::kSuccess;
     Initialisers::Work work = initialisers_->take_deferred();
     if (!compiles) return {};

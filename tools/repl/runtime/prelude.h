@@ -12,8 +12,11 @@
 #endif
 
 #include <algorithm>
+#include <cassert>
 #include <chrono>
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <numeric>
 #include <string>
