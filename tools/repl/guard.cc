@@ -53,8 +53,8 @@ bool is_in_compiled_code(const ucontext_t& context) {
   const auto counter = context.uc_mcontext.pc;
 #endif
   Dl_info library{};
-  return dladdr(reinterpret_cast<void*>(counter), &library) ==
-         0;  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return dladdr(reinterpret_cast<void*>(counter), &library) == 0;
 }
 
 void on_interrupt(int signal, siginfo_t* /*info*/, void* context) {

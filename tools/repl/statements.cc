@@ -113,7 +113,8 @@ bool looks_like_declaration(Tokens tokens) {
   // A type, and then a name.
   size_t at = tokens[0] == "::" ? 1 : 0;
   for (;; ++at) {
-    if (at == tokens.size() || !is_name(tokens[at++])) return false;
+    if (at == tokens.size() || !is_name(tokens[at])) return false;
+    ++at;
     if (at < tokens.size() && tokens[at] == "<") at = after_angles(tokens, at);
     if (at == tokens.size() || tokens[at] != "::") break;
   }
@@ -175,7 +176,7 @@ Statement statement_of(Tokens tokens) {
   const bool has_semicolon = tokens.back() == ";";
   if (has_semicolon && kind != Statement::kControl) tokens = tokens.first(tokens.size() - 1);
   return {kind,
-          {tokens[0].data(), tokens.back().data() + tokens.back().size()},
+          {tokens[0].begin(), tokens.back().end()},
           has_semicolon,
           {tokens.begin(), tokens.end()}};
 }

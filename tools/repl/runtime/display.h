@@ -115,6 +115,7 @@ std::string text_of_range(const Range& range) {
   return listed("{", items, "}", more);
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): the order of the tests matters.
 template <class T>
 std::string text_of(const T& value) {
   using std::derived_from;
@@ -187,6 +188,7 @@ std::string text_of(const T& value) {
     return "<" + name_of(typeid(T)) + ">";
   }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 template <class T>
 void operator,(const T& value, Shown /*shown*/) {
