@@ -175,6 +175,7 @@ COUNT                               //> 7
 f(
 INPUT
 expect_text "tensor([0, 1])" "$("$keen" repl 'arange(2)' </dev/null)"
+expect_text 42 "$(printf '// Old line ends.\r#define N \\\r\n7\r\nN * 6' | "$keen" repl)"
 KEEN_CLING=/none expect_failure "which KEEN_CLING names" "$keen" repl
 
 [[ -e ${keen%/bin/keen}/lib/libkeen_images.so ]] || exit 0

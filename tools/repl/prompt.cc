@@ -28,15 +28,18 @@ class PlainReader : public LineEditor {
   Line read(const std::string& prompt, const Completer& /*completer*/) override {
     if (isatty(STDIN_FILENO) != 0) std::cerr << prompt;
     std::string text;
-    for (char c = 0;; text += c) {
+    for (char c = 0;;) {
       const ssize_t count = ::read(STDIN_FILENO, &c, 1);
       if (count < 0 && errno == EINTR) return {Line::kInterrupted};
       if (count <= 0 && text.empty()) return {Line::kEnd};
-      if (count <= 0 || c == '\n') break;
+      if (std::exchange(is_after_return_, c == '\r') && c == '\n') continue;
+      if (count <= 0 || c == '\n' || c == '\r') return {Line::kText, text};
+      text += c;
     }
-    if (text.ends_with('\r')) text.pop_back();
-    return {Line::kText, text};
   }
+
+ private:
+  bool is_after_return_ = false;
 };
 
 bool has_piped_input() {
