@@ -34,7 +34,7 @@ DEVICE T keen_mul_add(T a, T b, T c) { return PLUS(TIMES(a, b), c); }
 DEVICE bool keen_is_inf(T x) { return false; }
 DEVICE T keen_copysign(T x, T y) { return y < 0 ? NEGATED(keen_abs(x)) : keen_abs(x); }
 DEVICE T keen_quotient(T x, T y) { return y == 0 ? 0 : y == -1 ? NEGATED(x) : x / y; }
-DEVICE T keen_fmod(T x, T y) { return MINUS(x, TIMES(keen_quotient(x, y), y)); }
+DEVICE T keen_fmod(T x, T y) { return y == 0 ? x : y == -1 ? 0 : x % y; }
 DEVICE T keen_shift_left(T x, T n) { return n < 0 || n > 63 ? 0 : (T)((u64)x << n); }
 DEVICE T keen_shift_right(T x, T n) { return x >> (n < 0 || n > 63 ? 63 : n); }
 DEVICE T keen_pow(T x, T y) {
