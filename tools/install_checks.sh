@@ -57,7 +57,9 @@ check_install() {
       -DCMAKE_BUILD_TYPE=Release
     speed=$(speed_of without_checkout "build-${way%:*}/main_job")
     say "$way: $speed images/s, and $at_home in the checkout"
-    # Without oneDNN it would have about half.
+    [[ ! -e $OUTSIDE/prefix/lib/keen/runtime ]] ||
+      without_checkout ldd "build-${way%:*}/main_job" | grep -F "libdnnl.so.3 => $OUTSIDE/${way%:*}/" >&2 ||
+      fail "it does not load the oneDNN that it came with"
     ((speed * 4 >= at_home * 3)) || fail "that is too slow"
   done
   [[ $(without_checkout env CXX=clang++-16 prefix/bin/keen script project/run_graph.cc graph.keen) == *"tensor(16.)"* ]]

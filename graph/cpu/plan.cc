@@ -168,7 +168,7 @@ void Plan::run_watched(const Step& step, std::span<Cost> costs) const {
   if (is_profiling()) {
     std::string name;
     for (const Task& task : tasks)
-      name += (name.empty() ? "" : "+") + std::string(task.instruction->op->name);
+      name.append(name.empty() ? "" : "+").append(task.instruction->op->name);
     span.emplace(SpanRecord::kNode, lasting_text(name));
   }
   const uint64_t forks = fork_count();
