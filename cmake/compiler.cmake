@@ -19,8 +19,9 @@ add_compile_options("$<$<CONFIG:>:-O3;-DNDEBUG>")
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${KEEN_WERROR}>:-Werror>)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # g++ 12 sees an overlap that is not there in `"text" + std::string`.
-  add_compile_options(-Wno-restrict)
+  # g++ 12 sees an overlap that is not there in `"text" + std::string`, and where <string> is
+  # precompiled an overflow too.
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-array-bounds)
 endif()
 
 if(KEEN_SANITIZE)
