@@ -13,7 +13,10 @@ cmake --install "$build" --prefix first >/dev/null
 prefix="$WORK/moved here"
 mv first "$prefix"
 
-if grep -rIlF -e "$ROOT" -e "$build" -e "$WORK" "$prefix"; then failed "those name a folder of this machine"; fi
+for folder in "$ROOT" "$build" "$WORK"; do
+  # A checkout at /keen is not named by lib/keen.
+  if grep -rIlP "((?<![\w~}])|-[IL])\Q$folder/\E" "$prefix"; then failed "those name $folder"; fi
+done
 if ldd "$prefix"/bin/keen "$prefix"/lib/*.so | grep ' => ' | grep -vF " => $prefix/" | grep -Ev ' => (/usr)?/lib'; then
   failed "those are loaded from outside"
 fi
