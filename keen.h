@@ -38,13 +38,16 @@
 #include <keen/nn/data/tokens.h>
 #include <keen/nn/init.h>
 #include <keen/nn/layers.h>
+#include <keen/nn/lora.h>
 #include <keen/nn/module.h>
 #include <keen/nn/optim/average.h>
 #include <keen/nn/optim/clip.h>
 #include <keen/nn/optim/lbfgs.h>
 #include <keen/nn/optim/optimizer.h>
 #include <keen/nn/optim/rules.h>
+#include <keen/nn/optim/scaler.h>
 #include <keen/nn/optim/schedule.h>
+#include <keen/nn/quantize.h>
 #include <keen/nn/summary.h>
 #include <keen/ops/activations.h>
 #include <keen/ops/attention.h>
@@ -63,6 +66,7 @@
 #include <keen/ops/matmul.h>
 #include <keen/ops/normalization.h>
 #include <keen/ops/pooling.h>
+#include <keen/ops/quantization.h>
 #include <keen/ops/random.h>
 #include <keen/ops/rearranging.h>
 #include <keen/ops/reductions.h>

@@ -321,6 +321,7 @@ void Engine::gather(Leaf& leaf) {
 
 void Engine::run() {
   const AutoGradMode mode(create_graph_);
+  const Uncast uncast;
   TraceListener* trace = trace_listener();
   if (trace != nullptr) trace->note_backward();
   // Every derivative and every hook runs before any gradient changes.
@@ -370,6 +371,7 @@ void Engine::prune(std::span<Node* const> targets) {
 
 std::vector<Tensor> Engine::run_to(std::span<Node* const> targets) {
   const AutoGradMode mode(create_graph_);
+  const Uncast uncast;
   prune(targets);
   NodeMap<Tensor> found;
   for (Node* target : targets) found[target];
@@ -391,6 +393,7 @@ std::vector<Tensor> Engine::run_to(std::span<Node* const> targets) {
 
 std::vector<Engine::Crossing> Engine::run_down_to(uint64_t boundary) {
   const AutoGradMode mode(create_graph_);
+  const Uncast uncast;
   first_hooked_ = boundary + 1;
   std::vector<Crossing> crossings;
   while (advance()) {

@@ -192,7 +192,10 @@ std::vector<Tensor> record(const ForwardContext& context, const std::vector<Tens
     };
     const bool is_shared =
         std::ranges::any_of(inputs, shares) || std::ranges::any_of(results, shares);
-    results.push_back(is_shared ? output.detach().clone() : new_alias(header_of(output)));
+    // A quantised tensor cannot have a history, so the result is its values.
+    const bool needs_copy =
+        is_shared || (output.is_quantized() && !contains(context.constants, output));
+    results.push_back(needs_copy ? output.detach().clone() : new_alias(header_of(output)));
     if (!output.is_floating_point() || contains(context.constants, output)) continue;
     set_history(header_of(results.back()), history_of_result(*node, results.size() - 1));
   }

@@ -31,6 +31,11 @@ const Tensor& Tensor::requires_grad_(bool requires_grad) const {
     detail::fail(ErrorKind::kDtype, kOp, "only a floating-point tensor has a gradient, not {}",
                  dtype());
   }
+  if (is_quantized()) {
+    detail::fail(ErrorKind::kAutograd, kOp,
+                 "a quantised tensor cannot be trained; dequantize() it, or keep it frozen with "
+                 "nn::Parameter(weight, false)");
+  }
   if (!is_leaf()) {
     detail::fail(ErrorKind::kAutograd, kOp,
                  "cannot turn it off for the recorded result of an op; use detach()");

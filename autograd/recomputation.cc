@@ -15,7 +15,7 @@ constexpr const char* kAdvice =
 }  // namespace
 
 Recomputation::Recomputation(TensorFunction function, const std::vector<Tensor>& inputs)
-    : function_(std::move(function)), inputs_(inputs.size()) {
+    : function_(std::move(function)), inputs_(inputs.size()), autocast_(thread_state.autocast) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) continue;
     inputs_[i].saved.keep(header_of(inputs[i]));
@@ -44,6 +44,7 @@ void Recomputation::run_again() {
     inputs[i] = new_alias(header_of(value)).requires_grad_(inputs_[i].requires_grad);
   }
   const AutoGradMode recording(true);
+  const Autocast as_at_first(autocast_);
   const ScopedValue current(thread_state.recomputation, this);
   const ScopedValue rerun(is_rerun_, true);
   const DrawLog::Scope replaying(draws_, DrawLog::kReplay);

@@ -45,6 +45,8 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   TensorFunction function_;
   std::vector<Input> inputs_;
   DrawLog draws_;
+  /// The backward pass, in which the function runs again, has none of its own.
+  Dtype autocast_;
   /// Recursive, since freeing or running the function may come back here.
   std::recursive_mutex mutex_;
   std::vector<Value> values_;

@@ -78,12 +78,14 @@ enum Flag : uint8_t {
 
 /// The interceptors, in the order in which a call passes them.
 enum Key : uint8_t {
-  kTapeKey = 1 << 0,
-  kObserverKey = 1 << 1,
-  kTracerKey = 1 << 2,
-  kProfilerKey = 1 << 3,
+  /// The tensor has no data, and its storage's owner holds the packed form: see ops/packed.h.
+  kQuantizedKey = 1 << 0,
+  kTapeKey = 1 << 1,
+  kObserverKey = 1 << 2,
+  kTracerKey = 1 << 3,
+  kProfilerKey = 1 << 4,
   /// Set from a Ctrl-C at the REPL until an op has thrown for it.
-  kInterruptKey = 1 << 4
+  kInterruptKey = 1 << 5
 };
 
 struct Header {
@@ -96,7 +98,7 @@ struct Header {
   uint8_t flags;
   /// The interceptors that this tensor asks for: kTapeKey means that it requires a gradient.
   uint8_t keys = 0;
-  /// The first element. Null on the meta device and in a trace.
+  /// The first element. Null on the meta device, in a trace and if the tensor is quantised.
   void* data;
   Storage* storage;
   /// For a view, the tensor that it was first taken from, which is no view.
@@ -111,6 +113,8 @@ struct Header {
   DimSpan sizes() const { return {reinterpret_cast<const Dim*>(this + 1), rank}; }
   DimSpan strides() const { return {reinterpret_cast<const Dim*>(this + 1) + rank, rank}; }
   bool has(uint8_t flag) const { return (flags & flag) != 0; }
+  /// The keys that say what the memory is, and so pass to every alias.
+  uint8_t keys_of_memory() const { return keys & kQuantizedKey; }
   /// A view also requires a gradient once its base does.
   uint8_t all_keys() const { return base != nullptr ? keys | base->keys : keys; }
 };

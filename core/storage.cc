@@ -93,6 +93,7 @@ Tensor new_alias(const Header& source, DimSpan sizes, DimSpan strides, Dim offse
              .device = source.device,
              .rank = static_cast<uint8_t>(sizes.size()),
              .flags = static_cast<uint8_t>(source.flags & (kTraced | kRelaid)),
+             .keys = source.keys_of_memory(),
              .data = data,
              .storage = source.storage,
              .numel = numel,
@@ -131,6 +132,7 @@ void replace_data(const Tensor& tensor, const Tensor& source) {
   }
   constexpr uint8_t kOfMemory = kRowMajor | kRelaid;
   header.flags = (header.flags & ~kOfMemory) | (from.flags & kOfMemory);
+  header.keys = (header.keys ^ header.keys_of_memory()) | from.keys_of_memory();
   header.dtype = from.dtype;
   header.device = from.device;
   header.data = from.data;

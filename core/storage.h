@@ -64,6 +64,7 @@ inline Header* new_alias_header(const Header& source, size_t rank, uint8_t flags
                                                                  .device = source.device,
                                                                  .rank = static_cast<uint8_t>(rank),
                                                                  .flags = flags,
+                                                                 .keys = source.keys_of_memory(),
                                                                  .data = source.data,
                                                                  .storage = source.storage,
                                                                  .numel = source.numel,

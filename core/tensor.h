@@ -94,9 +94,13 @@ class Tensor {
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
   bool is_pinned() const { return header().storage->is_pinned(); }
+  /// Whether it comes from quantize(), and keeps its values in a packed form.
+  bool is_quantized() const { return (header().keys & detail::kQuantizedKey) != 0; }
   TensorOptions options() const { return {.dtype = dtype(), .device = device()}; }
   bool is_floating_point() const { return keen::is_floating_point(dtype()); }
   int64_t element_size() const { return detail::info(dtype()).size; }
+  /// The bytes of its elements or, if it is quantised, of its share of the packed form.
+  int64_t nbytes() const;
   int64_t dim() const { return header().rank; }
   int64_t numel() const { return sym_numel().value(); }
   Dim sym_numel() const { return header().numel; }
@@ -173,6 +177,7 @@ class Tensor {
   // Copies and writes.
   Tensor clone() const;
   Tensor contiguous() const;
+  Tensor dequantize() const;
   /// Converts, or returns this very tensor if nothing would change.
   Tensor to(Dtype dtype) const;
   Tensor to(Device device) const;

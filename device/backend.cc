@@ -67,8 +67,16 @@ void check_has_values(const char* op, const Tensor& tensor) {
   if (before_host_read != nullptr) before_host_read(op, tensor);
 }
 
-const void* host_data(const char* op, const Tensor& tensor) {
+void check_has_data(const char* op, const Tensor& tensor) {
   check_has_values(op, tensor);
+  if (tensor.is_quantized()) {
+    fail(ErrorKind::kDtype, op,
+         "a quantised tensor has no elements in memory; use dequantize() or packed_bytes()");
+  }
+}
+
+const void* host_data(const char* op, const Tensor& tensor) {
+  check_has_data(op, tensor);
   if (header_of(tensor).storage->is_on_streams() && !InKernel::is_active()) {
     await(tensor, Access::kRead);
     throw_unheld_failure();
@@ -77,7 +85,7 @@ const void* host_data(const char* op, const Tensor& tensor) {
 }
 
 void* checked_data(const Tensor& tensor, Dtype dtype) {
-  check_has_values("data_ptr", tensor);
+  check_has_data("data_ptr", tensor);
   if (dtype != tensor.dtype()) {
     fail(ErrorKind::kDtype, "data_ptr", "the tensor holds {}, not {}; to_vector() converts",
          tensor.dtype(), dtype);

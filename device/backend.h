@@ -21,6 +21,7 @@ class Inputs {
     if (i >= size()) throw_missing_input(i, size());
     return *tensors_[i];
   }
+  Inputs without_last() const { return Inputs(tensors_.first(size() - 1)); }
 
  private:
   std::span<const Tensor* const> tensors_;
@@ -93,6 +94,9 @@ Tensor allocate_tensor(DimSpan sizes, Dtype dtype, Device device = {});
 
 /// Throws, in the name of `op`, if the tensor is on meta or in a trace.
 void check_has_values(const char* op, const Tensor& tensor);
+
+/// The same, and throws if it is quantised: for a caller that wants the address of the elements.
+void check_has_data(const char* op, const Tensor& tensor);
 
 /// The one way for the host to read a CPU tensor: waits for the work that writes it, and throws if
 /// that has failed.

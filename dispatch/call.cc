@@ -101,7 +101,7 @@ void execute_in_place(Call& call) {
 
 }  // namespace
 
-constinit Interceptor interceptors[5] = {};
+constinit Interceptor interceptors[6] = {};
 constinit std::atomic<uint8_t> process_keys = 0;
 
 void throw_undefined_input(const Op& op, size_t index) {

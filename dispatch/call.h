@@ -27,7 +27,7 @@ struct Call {
 /// Sees a call on its way. It must either fill in the results or call proceed().
 using Interceptor = void (*)(Call& call);
 
-extern constinit Interceptor interceptors[5];
+extern constinit Interceptor interceptors[6];
 
 /// The interceptors that see every call of every thread.
 extern constinit std::atomic<uint8_t> process_keys;

@@ -53,6 +53,18 @@ AutoGradMode::~AutoGradMode() {
   detail::set_key(detail::thread_state.enabled, detail::kTapeKey, previous_);
 }
 
+Autocast::Autocast(Dtype dtype, bool enabled) : previous_(detail::thread_state.autocast) {
+  if (dtype != kBFloat16 && dtype != kFloat16 && dtype != kFloat32) {
+    detail::fail(ErrorKind::kDtype, "Autocast",
+                 "expected bfloat16 or float16, or float32 to turn it off, but got {}", dtype);
+  }
+  detail::thread_state.autocast = enabled ? dtype : kFloat32;
+}
+
+Autocast::~Autocast() { detail::thread_state.autocast = previous_; }
+
+bool is_autocast_enabled() { return detail::autocasts(); }
+
 DetectAnomalyGuard::DetectAnomalyGuard(bool enabled)
     : previous_(std::exchange(detail::thread_state.detects_anomalies, enabled)) {}
 

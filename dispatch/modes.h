@@ -2,6 +2,8 @@
 
 // Modes of the calling thread.
 
+#include <keen/core/dtype.h>
+
 namespace keen {
 
 /// Whether ops on tensors that require a gradient are recorded.
@@ -38,6 +40,25 @@ class DetectAnomalyGuard {
  private:
   bool previous_;
 };
+
+/// Mixed precision until the end of the scope, on every device: products, convolution and attention
+/// convert their operands to `dtype`, kBFloat16 or kFloat16, and ops that need the range,
+/// such as losses, sums, softmax and norms, give float32. Weights stay as they are, and get
+/// gradients of their own dtype. Backward passes, optimisers, ops in place and float64 are left
+/// alone. With kFloat32, or with `enabled` false, it turns an outer one off.
+class Autocast {
+ public:
+  explicit Autocast(Dtype dtype, bool enabled = true);
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast();
+
+ private:
+  Dtype previous_;
+};
+
+/// Whether this thread is within an Autocast that is enabled.
+bool is_autocast_enabled();
 
 namespace detail {
 

@@ -29,6 +29,8 @@ class TraceListener {
   /// Whether the object needs a guard: true at most once, and only if the trace is to stay live.
   virtual bool wants_guard(const void* object) = 0;
   virtual void add_guard(std::unique_ptr<Guard> guard) = 0;
+  /// For a tensor that the function uses, but that no recorded call will be given.
+  virtual void watch(const Tensor& tensor) = 0;
   /// A new dynamic size, from 0 to `most`, that each replay reads from the 0-d int64 tensor.
   virtual Dim read_size(const char* op, const Tensor& count, int64_t most) = 0;
 

@@ -76,6 +76,7 @@ class Entry {
     bindings_.clear();
     absl::Cleanup let_go = [&] { inputs_.clear(); };
     if (is_grad_enabled() != was_grad_enabled_) return "gradients were turned on or off";
+    if (thread_state.autocast != autocast_) return "there is another Autocast";
     if (arguments.size() != requires_grad_.size()) return "there is another number of inputs";
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (std::string cause = take(arguments[i]); !cause.empty()) return cause;
@@ -208,6 +209,7 @@ class Entry {
   /// Its state, if the function draws from it. Each item of a pipeline has its own.
   const Header* default_generator_ = nullptr;
   bool was_grad_enabled_ = is_grad_enabled();
+  Dtype autocast_ = thread_state.autocast;
   Tensor source_of_tapes_ = zeros({}).requires_grad_();
 
   // Kept from call to call only for their memory.
@@ -237,6 +239,7 @@ const char* obstacle_to_tracing(const std::vector<Tensor>& arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!arguments[i].defined()) fail(ErrorKind::kValue, kOp, "input {} is undefined", i);
     if (!arguments[i].is_leaf()) return "an input has a history";
+    if (arguments[i].is_quantized()) return "an input is quantised; capture it instead";
   }
   return nullptr;
 }

@@ -195,7 +195,8 @@ void Executable::run(std::span<const Tensor> inputs, std::span<const Binding> bi
   std::vector<Tensor> arranged;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& like = program_.values[program_.inputs[i]];
-    if (!uses(i) || inputs[i].is_contiguous() || !like.is_contiguous()) continue;
+    if (!uses(i)) continue;
+    if (!inputs[i].is_quantized() && (inputs[i].is_contiguous() || !like.is_contiguous())) continue;
     if (arranged.empty()) arranged.assign(inputs.begin(), inputs.end());
     arranged[i] = row_major_clone(inputs[i]);
   }

@@ -178,6 +178,7 @@ class Tracer final : public BlockRecorder {
     touched_.back().has_input = true;
   }
 
+  void watch(const Tensor& tensor) override { captures_.note_handle(tensor); }
   void note_backward() override { has_run_backward_ = true; }
   bool wants_guard(const void* object) override {
     return is_live_ && guarded_.insert(object).second;
@@ -346,6 +347,7 @@ class Tracer final : public BlockRecorder {
   }
 
   ValueId value_of(const char* op, const Tensor& tensor) {
+    if (tensor.is_quantized()) return value_of(op, tensor.dequantize());
     const ValueId value = find_or_capture(op, tensor);
     if (blocks_.empty() || blocks_.back()->own.contains(value)) return value;
     const Header& header = header_of(tensor);

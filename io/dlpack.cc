@@ -45,7 +45,7 @@ void finish_work_on(const Tensor& tensor) {
 template <class Managed>
 Managed* lend(const char* op, const Tensor& tensor) {
   if (!tensor.defined()) fail(ErrorKind::kValue, op, "the tensor is undefined");
-  check_has_values(op, tensor);
+  check_has_data(op, tensor);
   finish_work_on(tensor);
   auto* held = new Export<Managed>{new_alias(header_of(tensor)), tensor.sizes(), tensor.strides()};
   held->managed.manager_ctx = held;

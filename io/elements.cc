@@ -1,6 +1,7 @@
 #include <keen/io/elements.h>
 
 #include <fmt/ranges.h>
+#include <keen/core/geometry.h>
 #include <keen/core/storage.h>
 #include <keen/device/backend.h>
 #include <keen/dispatch/modes.h>
@@ -40,6 +41,17 @@ Tensor mapped_tensor(const std::shared_ptr<MappedFile>& file, char* data, const 
   Tensor tensor = borrow_memory(data, shape, dtype, std::make_unique<Mapping>(file));
   mend_bools(tensor);
   return tensor;
+}
+
+Tensor tensor_in_file(const std::shared_ptr<MappedFile>& file, uint64_t offset, const Shape& shape,
+                      Dtype dtype) {
+  if (same(product(shape), 0)) return allocate_tensor(shape, dtype);
+  char* data = file->data() + offset;
+  if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) == 0)
+    return mapped_tensor(file, data, shape, dtype);
+  Tensor copy = allocate_tensor(shape, dtype);
+  std::memcpy(elements<char>(copy), data, byte_count(copy));
+  return copy;
 }
 
 void check_savable(const char* op, const StateDict& state) {

@@ -27,6 +27,10 @@ void mend_bools(const Tensor& tensor);
 Tensor mapped_tensor(const std::shared_ptr<MappedFile>& file, char* data, const Shape& shape,
                      Dtype dtype);
 
+/// The same for the bytes from `offset`, which are copied if they are not aligned.
+Tensor tensor_in_file(const std::shared_ptr<MappedFile>& file, uint64_t offset, const Shape& shape,
+                      Dtype dtype);
+
 /// Throws, naming the entry, unless all have values to write.
 void check_savable(const char* op, const StateDict& state);
 

@@ -2,6 +2,7 @@
 
 #include <keen/io/elements.h>
 #include <keen/io/formats.h>
+#include <keen/io/gguf.h>
 #include <keen/io/npy.h>
 #include <keen/io/npz.h>
 #include <keen/io/safetensors.h>
@@ -58,6 +59,7 @@ void write_state(const FileName& file, Format format, const StateDict& state,
           options.max_shard_bytes.value_or(kDefaultShardBytes));
     case Format::kNpy:
       file.fail("an npy file holds one tensor and no names; use save_tensor(), or .npz");
+    case Format::kGguf: break;
   }
 }
 
@@ -70,6 +72,7 @@ StateDict read_state(const std::shared_ptr<MappedFile>& file) {
     case Format::kSafetensors: return read_safetensors(file);
     case Format::kZip: return read_npz(*file);
     case Format::kShardIndex: return read_shards(*file);
+    case Format::kGguf: return read_gguf(file);
     case Format::kNpy: break;
   }
   file->fail("it is an npy file, which holds one tensor and no names; use load_tensor()");

@@ -21,11 +21,12 @@ struct LoadOptions {
 };
 
 /// Writes the format that the name ends in: .safetensors, .npz, or .safetensors.index.json for
-/// shards, which a folder stands for too. A failure leaves what was there whole.
+/// shards, which a folder stands for too. A failure leaves what was there whole. Quantised tensors
+/// stay packed, except in NumPy's formats, which get their values.
 void save(const StateDict& state, const std::string& path, const SaveOptions& options = {});
 
-/// Reads safetensors, npz or an index of shards, whatever the file's name, or the one model in a
-/// folder. Safetensors are mapped, not copied; a write to one never reaches the file.
+/// Reads safetensors, GGUF, npz or an index of shards, whatever the file's name, or the one model
+/// in a folder. Safetensors and GGUF are mapped, not copied; a write to one never reaches the file.
 StateDict load(const std::string& path, const LoadOptions& options = {});
 
 /// Writes an .npy file, or any that save() writes, with the key "tensor".

@@ -20,7 +20,6 @@ constexpr Stranger kStrangers[] = {
     {"\x89KEEN\r\n", "it is a graph; use Graph::load()"},
     {"version https://git-lfs",
      "it is a Git LFS pointer, not the file that it stands for; run `git lfs pull`"},
-    {"GGUF", "it is a GGUF file, which is not supported"},
     {"\x89HDF\r\n", "it is an HDF5 file, which is not supported"},
     {"\x1f\x8b\x08", "it is gzipped; unpack it first"},
 };
@@ -31,6 +30,7 @@ const char* name_of(Format format) {
     case Format::kShardIndex: return "JSON";
     case Format::kNpy: return "an npy file";
     case Format::kZip: return "a zip archive";
+    case Format::kGguf: return "a GGUF file";
   }
   __builtin_unreachable();
 }
@@ -62,6 +62,7 @@ Format format_of(const MappedFile& file) {
   }
   if (bytes.starts_with("\x93NUMPY")) return Format::kNpy;
   if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6")) return Format::kZip;
+  if (bytes.starts_with("GGUF")) return Format::kGguf;
   for (const auto& [start, cause] : kStrangers) {
     if (bytes.starts_with(start)) file.fail("{}", cause);
   }
@@ -82,7 +83,7 @@ Format format_of(const MappedFile& file) {
     refuse_pickle(file, Pickler::kPython);
   }
   const std::span start(reinterpret_cast<const uint8_t*>(bytes.data()), 9);
-  file.fail("it is not a safetensors, npz or npy file: it starts with the bytes {:02x}",
+  file.fail("it is not a safetensors, GGUF, npz or npy file: it starts with the bytes {:02x}",
             fmt::join(start, " "));
 }
 

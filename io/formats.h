@@ -6,7 +6,7 @@
 
 namespace keen::detail {
 
-enum class Format : uint8_t { kSafetensors, kShardIndex, kNpy, kZip };
+enum class Format : uint8_t { kSafetensors, kShardIndex, kNpy, kZip, kGguf };
 
 /// What the first bytes say that the file is. Throws for anything else, by its name if it has one.
 Format format_of(const MappedFile& file);

@@ -108,10 +108,13 @@ std::string json_string(const FileName& file, std::string_view text) {
   }
 }
 
+std::string mended_json_string(std::string_view text) {
+  return Library(text).dump(-1, ' ', false, Library::error_handler_t::replace);
+}
+
 std::string in_quotes(std::string_view text) {
   constexpr size_t kLongest = 200;
-  return Library(text.substr(0, kLongest)).dump(-1, ' ', false, Library::error_handler_t::replace) +
-         (text.size() > kLongest ? "..." : "");
+  return mended_json_string(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
 }  // namespace keen::detail

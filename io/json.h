@@ -30,6 +30,9 @@ Json parse_json_object(const FileName& file, const char* what, std::string_view 
 /// `text` as a JSON string. Throws unless it is UTF-8.
 std::string json_string(const FileName& file, std::string_view text);
 
+/// The same with U+FFFD for what is not.
+std::string mended_json_string(std::string_view text);
+
 /// Text from outside in quotes, for a message: escaped, mended into UTF-8, and cut if it is long.
 std::string in_quotes(std::string_view text);
 

@@ -2,6 +2,7 @@
 
 #include <keen/core/fail.h>
 #include <keen/ops/primitives/copies.h>
+#include <keen/ops/quantization.h>
 
 #include <algorithm>
 #include <cmath>
@@ -148,6 +149,7 @@ std::string format_tensor(const Tensor& tensor, std::string_view specification) 
   if (dtype != kFloat32 && !(shows_values && (dtype == kInt64 || dtype == kBool))) {
     text += fmt::format(", dtype={}", dtype);
   }
+  if (const auto format = quantization_of(tensor)) text += ", quantization=" + to_string(*format);
   if (!tensor.device().is_cpu()) text += fmt::format(", device={}", tensor.device());
   if (tensor.requires_grad()) text += ", requires_grad=true";
   return text + ")";

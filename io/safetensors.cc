@@ -11,6 +11,7 @@
 #include <keen/io/elements.h>
 #include <keen/io/formats.h>
 #include <keen/io/json.h>
+#include <keen/io/packed_entries.h>
 
 #include <algorithm>
 #include <array>
@@ -123,16 +124,6 @@ void check_ranges(const FileName& file, std::vector<Record>& records, uint64_t b
     file.fail("the file goes on for {} bytes after its tensors", bytes - covered);
 }
 
-Tensor tensor_at(const std::shared_ptr<MappedFile>& file, char* data, const Record& record) {
-  if (record.begin == record.end) return allocate_tensor(record.shape, record.dtype);
-  if (reinterpret_cast<uintptr_t>(data) % element_size(record.dtype) != 0) {
-    Tensor copy = allocate_tensor(record.shape, record.dtype);
-    std::memcpy(elements<char>(copy), data, byte_count(copy));
-    return copy;
-  }
-  return mapped_tensor(file, data, record.shape, record.dtype);
-}
-
 std::string header_for(const FileName& file, const std::vector<Record>& records,
                        const StateDict::Metadata& metadata) {
   std::vector<std::string> members;
@@ -162,8 +153,9 @@ std::string header_for(const FileName& file, const std::vector<Record>& records,
 
 }  // namespace
 
-void write_safetensors(const char* op, const StateDict& state, const std::string& path) {
-  check_savable(op, state);
+void write_safetensors(const char* op, const StateDict& given, const std::string& path) {
+  check_savable(op, given);
+  const StateDict state = with_packed_bytes(op, given);
   std::vector<Record> records;
   records.reserve(state.size());
   for (const auto& [name, tensor] : state)
@@ -206,9 +198,9 @@ StateDict read_safetensors(const std::shared_ptr<MappedFile>& file) {
   const size_t start = kLengthBytes + text.size();
   check_ranges(*file, records, file->bytes().size() - start);
   for (const Record& record : records) {
-    state[record.name] = tensor_at(file, file->data() + start + record.begin, record);
+    state[record.name] = tensor_in_file(file, start + record.begin, record.shape, record.dtype);
   }
-  return state;
+  return with_quantized_tensors(*file, state);
 }
 
 }  // namespace keen::detail

@@ -90,12 +90,12 @@ std::vector<StateDict> divide(const StateDict& state, uint64_t max_bytes) {
   std::vector<StateDict> shards(1);
   uint64_t bytes = 0;
   for (const auto& [name, tensor] : state) {
-    if (!shards.back().empty() && bytes + byte_count(tensor) > max_bytes) {
+    if (!shards.back().empty() && bytes + tensor.nbytes() > max_bytes) {
       shards.emplace_back();
       bytes = 0;
     }
     shards.back()[name] = tensor;
-    bytes += byte_count(tensor);
+    bytes += tensor.nbytes();
   }
   for (StateDict& shard : shards) {
     for (const auto& [key, value] : state.metadata()) shard.set_metadata(key, value);
@@ -111,7 +111,7 @@ std::string index_text(const FileName& index, const std::vector<StateDict>& shar
     for (const auto& [key, tensor] : shards[i]) {
       lines.push_back(
           fmt::format("\n    {}: {}", json_string(index, key), json_string(index, names[i])));
-      bytes += byte_count(tensor);
+      bytes += tensor.nbytes();
     }
   }
   return fmt::format(

@@ -7,6 +7,7 @@
 #include <keen/io/file.h>
 #include <keen/io/safetensors.h>
 #include <keen/ops/creation.h>
+#include <keen/ops/packed.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -28,7 +29,7 @@ const Tensor& tensor_in(const StateDict& state, const char* key, const char* exp
 }
 
 StateDict cloned(StateDict state) {
-  for (auto& [name, tensor] : state) tensor = tensor.detach().clone();
+  for (auto& [name, tensor] : state) tensor = detail::clone_as_packed(tensor.detach());
   return state;
 }
 
@@ -80,7 +81,7 @@ Checkpoint::Entry::Entry(std::string name, Tensor& tensor) : name_(std::move(nam
       const NoGradGuard no_grad;
       tensor.copy_(state["value"]);
     } else if (!state.empty()) {
-      tensor = state["value"].clone();
+      tensor = detail::clone_as_packed(state["value"]);
     }
   };
 }

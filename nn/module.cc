@@ -5,6 +5,7 @@
 #include <keen/core/storage.h>
 #include <keen/dispatch/modes.h>
 #include <keen/nn/traversal.h>
+#include <keen/ops/packed.h>
 
 #include <cstdlib>
 #include <map>
@@ -98,12 +99,19 @@ void check_whole(const std::type_info& whole, const std::type_info& copied) {
 CloneScope::CloneScope() { ++clone_depth; }
 CloneScope::~CloneScope() { --clone_depth; }
 
+void give_memory(const Tensor& member, const Tensor& value) {
+  if (member.grad().defined()) member.mutable_grad() = Tensor();
+  if (value.is_quantized()) member.requires_grad_(false);
+  replace_data(member, value);
+}
+
 void unshare_tensors(nn::Module& module) {
   std::map<const Header*, Tensor> copies;
   Traversal traversal;
   traversal.on_parameter = traversal.on_buffer = [&](const std::string& /*path*/, Tensor& tensor) {
     Tensor& copy = copies[&header_of(tensor)];
-    if (!copy.defined()) copy = tensor.detach().clone().requires_grad_(tensor.requires_grad());
+    if (!copy.defined())
+      copy = clone_as_packed(tensor.detach()).requires_grad_(tensor.requires_grad());
     tensor = copy;
   };
   traversal.run(module);
@@ -152,8 +160,9 @@ void Module::to(const TensorOptions& options) {
   const NoGradGuard no_grad;
   std::vector<std::pair<Tensor, Tensor>> changes;
   const auto plan = [&](const Tensor& tensor) {
-    Tensor moved = tensor.to({.dtype = tensor.is_floating_point() ? options.dtype : std::nullopt,
-                              .device = options.device});
+    Tensor moved = detail::converted_as_packed(
+        tensor, {.dtype = tensor.is_floating_point() ? options.dtype : std::nullopt,
+                 .device = options.device});
     if (!moved.is_same(tensor)) changes.emplace_back(tensor, std::move(moved));
   };
   for (const Tensor& parameter : parameters()) {
@@ -172,7 +181,8 @@ void Module::zero_grad() const {
 void Module::requires_grad_(bool requires_grad) const {
   for (const Tensor& parameter : parameters()) {
     if (!requires_grad) parameter.mutable_grad() = Tensor();
-    if (parameter.is_floating_point()) parameter.requires_grad_(requires_grad);
+    if (parameter.is_floating_point() && !parameter.is_quantized())
+      parameter.requires_grad_(requires_grad);
   }
 }
 

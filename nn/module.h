@@ -21,6 +21,9 @@ struct NamedModule {
 
 struct LoadStateOptions {
   bool strict = true;  ///< Otherwise missing and unexpected keys are returned, and are no error.
+  /// The module takes the given tensors' memory, with their dtypes, devices and quantisation, and
+  /// copies nothing. So it may be made on meta, and a file's weights stay mapped.
+  bool assign = false;
 };
 
 /// The base of every layer and model. A module is a plain struct with a forward() method, which
@@ -73,7 +76,7 @@ class Module {
 
   /// Makes every parameter's gradient undefined.
   void zero_grad() const;
-  /// Thaws every parameter, or freezes it and drops its gradient.
+  /// Thaws every parameter that is not quantised, or freezes it and drops its gradient.
   void requires_grad_(bool requires_grad = true) const;
 
   /// Sets the mode of this module and of all within it.

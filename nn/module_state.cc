@@ -4,6 +4,7 @@
 #include <keen/core/geometry.h>
 #include <keen/dispatch/modes.h>
 #include <keen/nn/traversal.h>
+#include <keen/ops/packed.h>
 
 #include <map>
 #include <set>
@@ -31,13 +32,14 @@ StateDict members_of(const Module& module) {
 }
 
 bool same_values(const Tensor& a, const Tensor& b) {
+  if (a.is_same(b)) return true;
   const Tensor wide = a.detach().to(a.dtype() == kFloat64 ? kFloat64 : kFloat32);
   return wide.allclose(b.detach().to(wide.options()), 0, 0, /*equal_nan=*/true);
 }
 
 /// What a load will write.
 struct Plan {
-  Plan(const Module& module, const StateDict& state, bool strict) {
+  Plan(const Module& module, const StateDict& state, const LoadStateOptions& options) {
     StateDict members = members_of(module);
     std::map<const detail::Header*, std::string> first_names;
     for (const auto& [name, member] : members) {
@@ -50,14 +52,18 @@ struct Plan {
           first_names.contains(&header_of(members[name])) || name.ends_with("num_batches_tracked");
       if (is_optional && !state.contains(name)) members.erase(name);
     }
-    differences = detail::check_state(kOp, members, state, strict);
+    differences = detail::check_state(kOp, members, state, options.strict);
 
     for (const auto& [name, member] : members) {
       if (!state.contains(name)) continue;
       const Tensor& value = state[name];
-      if (member.device().is_meta() || value.device().is_meta())
+      if ((member.device().is_meta() && !options.assign) || value.device().is_meta())
         fail(ErrorKind::kDevice, kOp, "{} is on meta, where tensors have no values", name);
-      if (detail::is_expanded(header_of(member).sizes(), header_of(member).strides())) {
+      if (options.assign && member.is_floating_point() != value.is_floating_point())
+        fail(ErrorKind::kDtype, kOp, "{} is {}, and cannot become {}", name, member.dtype(),
+             value.dtype());
+      if (!options.assign &&
+          detail::is_expanded(header_of(member).sizes(), header_of(member).strides())) {
         fail(ErrorKind::kAliasing, kOp,
              "{} is expanded, so its elements overlap; make it from a clone()", name);
       }
@@ -83,16 +89,23 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-void Module::check_state_dict(const StateDict& state) const { Plan(*this, state, /*strict=*/true); }
+void Module::check_state_dict(const StateDict& state) const { Plan(*this, state, {}); }
 
 StateDifferences Module::load_state_dict(const StateDict& state,
                                          const LoadStateOptions& options) const {
-  Plan plan(*this, state, options.strict);
+  Plan plan(*this, state, options);
   const NoGradGuard no_grad;
+  if (options.assign) {
+    detail::refuse_in_trace(kOp, "assign the weights before it");
+    // A value may be another member, which is about to change.
+    for (auto& [member, value] : plan.copies) value = value.detach();
+    for (const auto& [member, value] : plan.copies) detail::give_memory(member, value);
+    return std::move(plan.differences);
+  }
   std::set<const detail::Storage*> written;
   for (const auto& [member, value] : plan.copies) written.insert(header_of(member).storage);
   for (auto& [member, value] : plan.copies) {
-    if (written.contains(header_of(value).storage)) value = value.clone();
+    if (written.contains(header_of(value).storage)) value = detail::clone_as_packed(value);
   }
   detail::as_op(kOp, [&] {
     for (const auto& [member, value] : plan.copies) member.copy_(value);

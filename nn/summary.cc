@@ -95,7 +95,7 @@ std::string summarise(const nn::Module& module, const std::function<void()>& cal
   const std::vector<Tensor> parameters = module.parameters();
   for (const Tensor& parameter : parameters) {
     if (parameter.requires_grad()) trainable += parameter.numel();
-    bytes += parameter.numel() * parameter.element_size();
+    bytes += parameter.nbytes();
   }
   return text + fmt::format("{} parameters, {} trainable, {:.2f} MB\n",
                             with_commas(count_of(parameters)), with_commas(trainable),

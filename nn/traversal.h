@@ -41,6 +41,10 @@ struct Traversal final : private MemberVisitor {
   std::vector<std::pair<std::string, nn::Module*>> modules_;
 };
 
+/// Gives a parameter or a buffer the memory of `value`, and drops its gradient. If that is
+/// quantised, it is frozen.
+void give_memory(const Tensor& member, const Tensor& value);
+
 /// The type's name as its user wrote it: "Conv2d", "Net".
 std::string short_name_of(const std::type_info& type);
 

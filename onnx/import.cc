@@ -64,6 +64,7 @@ StateDict OnnxModule::run_named(const StateDict& inputs) const {
 GraphSignature OnnxModule::signature() const { return signature_of(*plan_, setting_of(like_)); }
 
 Graph OnnxModule::graph(const Passes& passes) const {
+  const detail::Uncast uncast;
   const auto function = [this](const Tensors& inputs) { return forward(inputs); };
   return Graph(std::make_shared<const detail::ir::Executable>(
       record_declared("OnnxModule::graph", signature(), function), passes));
@@ -72,6 +73,7 @@ Graph OnnxModule::graph(const Passes& passes) const {
 OnnxModule onnx_import(const std::string& path) {
   const detail::FileName name{"onnx_import", path};
   const detail::Untraced untraced;
+  const detail::Uncast uncast;
   return OnnxModule(plan_model(name, read_model(std::make_shared<detail::MappedFile>(name))));
 }
 

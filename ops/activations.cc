@@ -1,5 +1,6 @@
 #include <keen/ops/activations.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/activations.h>
 #include <keen/ops/random.h>
@@ -60,6 +61,8 @@ Tensor selu(TensorArg x) {
 }
 
 Tensor softplus(TensorArg x, double beta, double threshold) {
+  if (detail::autocasts())
+    return apply<detail::SoftplusOp>(detail::autocast_wide(*x), beta, threshold);
   return apply<detail::SoftplusOp>(x, beta, threshold);
 }
 
@@ -85,6 +88,7 @@ Tensor celu(const Tensor& x, double alpha) {
 }
 
 Tensor prelu(const Tensor& x, const Tensor& weight) {
+  if (detail::autocasts()) return detail::narrowing(prelu, x, weight);
   return detail::as_op("prelu", [&] {
     detail::check_floating("prelu", x.dtype());
     detail::check_same_dtype("prelu", x, weight);

@@ -1,5 +1,6 @@
 #include <keen/ops/attention.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/elementwise.h>
@@ -125,6 +126,11 @@ void detail::AttentionOp::derive(Backward& b) const {
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  if (detail::autocasts()) {
+    AttentionOptions with_wide_mask = options;
+    with_wide_mask.attn_mask = detail::autocast_wide(options.attn_mask);
+    return detail::narrowing(scaled_dot_product_attention, query, key, value, with_wide_mask);
+  }
   return detail::as_op(kOp, [&] {
     check_operands(query, key, value, options.dropout_p);
     const Shape batch = detail::broadcast_shapes(

@@ -19,6 +19,7 @@ Tensor computing_wide(const Tensor& x, const Body& body) {
 /// The in-place form of an op that has no kernel for it: writes `function(x)` to x.
 template <class Function>
 const Tensor& overwrite(const char* op, const Tensor& x, const Function& function) {
+  const Uncast uncast;
   as_op(op, [&] {
     // What the tape saves of x must outlive the write.
     const Tensor result = function(is_grad_enabled() ? x.clone() : x);

@@ -3,6 +3,7 @@
 
 #include <keen/ops/convolution.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/convolution.h>
@@ -118,6 +119,15 @@ Tensor transposed(const char* op, int64_t rank, const Tensor& x, const Tensor& w
   });
 }
 
+/// The type picks `convolve` from among its overloads.
+template <class Options>
+Tensor under_autocast(
+    std::type_identity_t<Tensor (*)(const Tensor&, const Tensor&, const Tensor&, const Options&)>
+        convolve,
+    const Tensor& x, const Tensor& weight, const Tensor& bias, const Options& options) {
+  return detail::narrowing(convolve, x, weight, bias, options);
+}
+
 }  // namespace
 
 bool detail::is_same_padding(const char* name) {
@@ -130,6 +140,7 @@ bool detail::is_same_padding(const char* name) {
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv1dOptions& options) {
+  if (detail::autocasts()) return under_autocast(&conv1d, x, weight, bias, options);
   return on_batch("conv1d", x, 1, [&](const Tensor& signals) {
     check_channels(signals, weight, options.groups, /*transposed=*/false);
     return convolve_images(signals.unsqueeze(2), weight.unsqueeze(2), bias, plane_of(options))
@@ -139,6 +150,7 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options) {
+  if (detail::autocasts()) return under_autocast(&conv2d, x, weight, bias, options);
   return on_batch("conv2d", x, 2, [&](const Tensor& images) {
     check_channels(images, weight, options.groups, /*transposed=*/false);
     return convolve_images(images, weight, bias, options);
@@ -146,6 +158,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
 }
 
 Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const Conv3dOptions& o) {
+  if (detail::autocasts()) return under_autocast(&conv3d, x, weight, bias, o);
   return on_batch("conv3d", x, 3, [&](Tensor volumes) {
     check_channels(volumes, weight, o.groups, /*transposed=*/false);
     const Ints w = weight.sizes();
@@ -176,6 +189,7 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTranspose1dOptions& options) {
+  if (detail::autocasts()) return under_autocast(&conv_transpose1d, x, weight, bias, options);
   return transposed("conv_transpose1d", 1, x, weight, bias, options.groups,
                     [&](const Tensor& signals, const Tensor& filters) {
                       return spread_images(signals.unsqueeze(2), filters.unsqueeze(2),
@@ -186,6 +200,7 @@ Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bia
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTranspose2dOptions& options) {
+  if (detail::autocasts()) return under_autocast(&conv_transpose2d, x, weight, bias, options);
   return transposed("conv_transpose2d", 2, x, weight, bias, options.groups,
                     [&](const Tensor& images, const Tensor& filters) {
                       return spread_images(images, filters, options);
@@ -194,6 +209,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const ConvTranspose3dOptions& o) {
+  if (detail::autocasts()) return under_autocast(&conv_transpose3d, x, weight, bias, o);
   return transposed(
       "conv_transpose3d", 3, x, weight, bias, o.groups,
       [&](const Tensor& volumes, const Tensor& filters) {

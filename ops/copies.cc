@@ -1,6 +1,7 @@
 #include <keen/ops/copies.h>
 
 #include <keen/dispatch/modes.h>
+#include <keen/dispatch/tracing.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/primitives/copies.h>
 #include <keen/ops/primitives/elementwise_family.h>
@@ -92,6 +93,10 @@ void detail::read_elements(const Tensor& tensor, Dtype dtype, void* out) {
 
 Tensor detail::on_host(const char* op, const Tensor& x) {
   check_has_values(op, x);
+  if (x.is_quantized()) {
+    const Untraced untraced;
+    return on_host(op, x.dequantize());
+  }
   if (x.is_cpu()) return x;
   const CloneOp clone{x.dtype(), kCPU, /*row_major=*/true};
   const std::array inputs{&x};

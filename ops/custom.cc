@@ -24,7 +24,8 @@ bool register_custom_kernel(Op& op, Device device, Dtype dtype, Kernel kernel) {
 
 void run_custom_kernel(Kernel kernel, const Launch& launch) {
   const ScopedValue unobserved(thread_state.forced, 0);
-  const ScopedValue untaped(thread_state.enabled, 0);
+  const ScopedValue untaped(thread_state.enabled, kQuantizedKey);
+  const Uncast uncast;
   std::vector<Tensor> arranged;
   std::vector<const Tensor*> inputs;
   arranged.reserve(launch.inputs.size());

@@ -1,5 +1,6 @@
 #include <keen/ops/einsum.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/contraction_order.h>
 #include <keen/ops/elementwise.h>
@@ -217,6 +218,12 @@ Ints output_labels(std::optional<std::string_view> text, const std::vector<Label
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
+  if (detail::autocasts()) {
+    std::vector<Tensor> narrow = operands;
+    for (Tensor& operand : narrow) operand = detail::autocast_narrow(operand);
+    const detail::Uncast uncast;
+    return einsum(equation, narrow);
+  }
   return detail::as_op(kOp, [&] {
     const size_t arrow = equation.find("->");
     std::string_view inputs = equation.substr(0, arrow);
@@ -247,6 +254,10 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Ints& dims_a, const Ints& dims_b) {
   constexpr const char* kName = "tensordot";
+  if (detail::autocasts()) {
+    return detail::promoting(
+        [&](const Tensor& x, const Tensor& y) { return tensordot(x, y, dims_a, dims_b); }, a, b);
+  }
   return detail::as_op(kName, [&] {
     if (dims_a.size() != dims_b.size())
       fail(ErrorKind::kValue, kName, "expected as many dimensions of each, but got {} and {}",

@@ -1,3 +1,4 @@
+#include <keen/ops/autocast.h>
 #include <keen/ops/elementwise.h>
 
 #include <keen/dispatch/modes.h>
@@ -11,13 +12,39 @@ namespace keen {
 using detail::apply;
 using detail::apply_in_place;
 
-#define KEEN_UNARY(name, Def)                                       \
-  Tensor name(TensorArg x) { return apply<detail::Def>(x); }        \
-  Tensor Tensor::name() const& { return keen::name(*this); }        \
-  Tensor Tensor::name() && { return keen::name(std::move(*this)); } \
+namespace detail {
+namespace {
+
+template <class Def, class... Listed>
+constexpr bool kIsAmong = (std::is_same_v<Def, Listed> || ...);
+
+/// apply(), but in float32 for the ops whose results an Autocast must not let overflow.
+template <class Def, class... Operands>
+[[gnu::always_inline]] inline Tensor apply_cast(const Operands&... operands) {
+  if constexpr (kIsAmong<Def, AcosOp, AsinOp, CoshOp, ErfinvOp, ExpOp, Expm1Op, LogOp, Log10Op,
+                         Log1pOp, Log2Op, PowOp, ReciprocalOp, RsqrtOp, SinhOp, SquareOp, TanOp>) {
+    const auto is_narrow = [](const Operand& x) {
+      return x.tensor() != nullptr && widens(*x.tensor());
+    };
+    if (autocasts() && (is_narrow(operands) || ...)) [[unlikely]]
+      return apply<Def>((is_narrow(operands) ? Operand(autocast_wide(*Operand(operands).tensor()))
+                                             : Operand(operands))...);
+  }
+  return apply<Def>(operands...);
+}
+
+}  // namespace
+}  // namespace detail
+
+#define KEEN_UNARY(name, Def)                                             \
+  Tensor name(TensorArg x) { return detail::apply_cast<detail::Def>(x); } \
+  Tensor Tensor::name() const& { return keen::name(*this); }              \
+  Tensor Tensor::name() && { return keen::name(std::move(*this)); }       \
   const Tensor& Tensor::name##_() const { return apply_in_place<detail::Def>(*this); }
 #define KEEN_BINARY(name, Def)                                                                 \
-  Tensor name(const Operand& a, const Operand& b) { return apply<detail::Def>(a, b); }         \
+  Tensor name(const Operand& a, const Operand& b) {                                            \
+    return detail::apply_cast<detail::Def>(a, b);                                              \
+  }                                                                                            \
   Tensor Tensor::name(const Operand& other) const& { return keen::name(*this, other); }        \
   Tensor Tensor::name(const Operand& other) && { return keen::name(std::move(*this), other); } \
   const Tensor& Tensor::name##_(const Operand& other) const {                                  \

@@ -1,5 +1,6 @@
 #include <keen/ops/interpolate.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/resampling.h>
 
@@ -83,6 +84,7 @@ Tensor detail::resample(const Tensor& x, const Shape& size, std::span<const doub
 }
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  if (detail::autocasts()) return detail::widening(interpolate, x, options);
   return detail::as_op(kOp, [&] {
     const int64_t rank = x.dim() - 2;
     if (rank < 1 || rank > 3)

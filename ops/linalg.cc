@@ -1,5 +1,6 @@
 #include <keen/ops/linalg.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/linalg.h>
 
@@ -10,6 +11,7 @@ namespace {
 
 using detail::as_new;
 using detail::as_op;
+using detail::autocast_wide;
 using detail::call;
 using detail::fail;
 using detail::sizes_of;
@@ -26,7 +28,7 @@ Tensor on_matrices(const char* op, const Tensor& a, const Body& body) {
   return as_op(op, [&] {
     detail::check_floating(op, a.dtype());
     check_square(op, a);
-    return as_new(detail::computing_wide(a, body));
+    return as_new(detail::computing_wide(autocast_wide(a), body));
   });
 }
 
@@ -42,7 +44,7 @@ template <class Solve>
 Tensor solve_system(const char* op, const Tensor& a, const Tensor& b, bool left,
                     const Solve& solve) {
   return on_matrices(op, a, [&](const Tensor& wide) {
-    detail::check_same_dtype(op, a, b);
+    detail::check_same_dtype(op, autocast_wide(a), autocast_wide(b));
     if (b.dim() < 2 || !detail::same(b.sym_size(left ? -2 : -1), a.sym_size(-1))) {
       fail(ErrorKind::kShape, op, "the matrices {} need a right-hand side with {} {}, but got {}",
            a.sym_sizes(), a.sym_size(-1), left ? "rows" : "columns", b.sym_sizes());
@@ -110,10 +112,10 @@ SignAndLogabsdet slogdet(const Tensor& a) {
   Tensor sign;
   const Tensor size = on_matrices("slogdet", a, [&](const Tensor& wide) {
     const auto [lu, order] = call(detail::LuOp{false}, wide);
-    sign = call(detail::DetSignOp{}, wide, lu, order).to(a.dtype());
+    sign = call(detail::DetSignOp{}, wide, lu, order);
     return call(detail::LogAbsDetOp{}, wide, lu, order);
   });
-  return {sign, size};
+  return {sign.to(size.dtype()), size};
 }
 
 Tensor logdet(const Tensor& a) {
@@ -139,6 +141,7 @@ Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
 }
 
 Tensor matrix_power(const Tensor& a, int64_t n) {
+  const detail::Uncast uncast;
   return as_op("matrix_power", [&] {
     check_square("matrix_power", a);
     if (n == 0) return detail::row_major_clone(detail::identity_like(a));

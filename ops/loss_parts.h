@@ -2,6 +2,7 @@
 
 // What the losses share.
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/losses.h>
 
@@ -15,7 +16,7 @@ inline Tensor reduce_losses(Tensor losses, Reduction reduction) {
 }
 
 /// Runs `body` on the tensors in the floating-point dtype that they promote to, and for a narrow
-/// one rounds only the result.
+/// one rounds only the result, which under an Autocast it does not.
 template <class Body, class... Tensors>
 Tensor in_floating_point(const char* op, const Body& body, const Tensor& first,
                          const Tensors&... others) {
@@ -24,7 +25,7 @@ Tensor in_floating_point(const char* op, const Body& body, const Tensor& first,
     ((dtype = promote_types(dtype, others.dtype())), ...);
     check_floating(op, dtype);
     const Dtype wide = without_narrowing(dtype);
-    return body(first.to(wide), others.to(wide)...).to(dtype);
+    return body(first.to(wide), others.to(wide)...).to(autocasts() ? wide : dtype);
   });
 }
 

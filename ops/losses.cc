@@ -1,5 +1,6 @@
 #include <keen/ops/losses.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/creation.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/loss_parts.h>
@@ -127,7 +128,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   return detail::as_op(kOp, [&] {
     detail::check_floating(kOp, logits.dtype());
     detail::check_shape(kOp, "target", target, logits.sym_sizes());
-    return detail::computing_wide(logits, [&](const Tensor& x) {
+    return detail::computing_wide(detail::autocast_wide(logits), [&](const Tensor& x) {
       const Tensor y = target.to(x.dtype());
       const Tensor& boost = options.pos_weight;
       const Tensor positive = boost.defined() ? y * boost.to(x.dtype()) : y;
@@ -219,7 +220,7 @@ Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
   return detail::as_op("nll_loss", [&] {
-    return detail::computing_wide(input, [&](const Tensor& wide) {
+    return detail::computing_wide(detail::autocast_wide(input), [&](const Tensor& wide) {
       return label_loss("nll_loss", wide, target, options, 0);
     });
   });
@@ -237,6 +238,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
         dtype = promote_types(dtype, other->dtype());
     }
     const Dtype wide = detail::without_narrowing(dtype);
+    if (detail::autocasts()) dtype = wide;
     if (logits.dtype() != wide) return cross_entropy(logits.to(wide), target, options).to(dtype);
     const double smoothing = options.label_smoothing;
     if (!(smoothing >= 0 && smoothing <= 1)) {

@@ -1,5 +1,6 @@
 #include <keen/ops/matmul.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
@@ -51,6 +52,10 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 }
 
 Tensor multiply_at_rank(const char* op, int64_t rank, const Tensor& a, const Tensor& b) {
+  if (detail::autocasts()) {
+    return rank == 1 ? detail::promoting(multiply_at_rank, op, rank, a, b)
+                     : detail::narrowing(multiply_at_rank, op, rank, a, b);
+  }
   return detail::as_op(op, [&] {
     detail::check_rank(op, "first operand", a, rank);
     detail::check_rank(op, "second operand", b, rank);
@@ -60,6 +65,8 @@ Tensor multiply_at_rank(const char* op, int64_t rank, const Tensor& a, const Ten
 
 Tensor add_product(const char* op, Tensor (*multiply)(const Tensor&, const Tensor&),
                    const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (detail::autocasts())
+    return detail::narrowing(add_product, op, multiply, x, a, b, beta, alpha);
   return detail::as_op(op, [&] {
     detail::check_same_dtype(op, x, a, b);
     return detail::computing_wide(a, [&](const Tensor& wide) {
@@ -76,6 +83,7 @@ Tensor add_product(const char* op, Tensor (*multiply)(const Tensor&, const Tenso
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (detail::autocasts()) return detail::narrowing(matmul, a, b);
   return detail::as_op("matmul", [&] {
     if (a.dim() == 2 && b.dim() == 2) return call(MatmulOp{}, a, b);
     if (a.dim() == 0 || b.dim() == 0) {
@@ -140,6 +148,7 @@ Tensor kron(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linalg_cross(const Tensor& a, const Tensor& b, int64_t dim) {
+  if (detail::autocasts()) return detail::promoting(linalg_cross, a, b, dim);
   return detail::as_op("linalg_cross", [&] {
     detail::check_same_dtype("linalg_cross", a, b);
     if (a.dim() != b.dim() || !detail::same(a.sym_size(dim), 3) ||
@@ -159,6 +168,7 @@ Tensor linalg_cross(const Tensor& a, const Tensor& b, int64_t dim) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (detail::autocasts()) return detail::narrowing(linear, x, weight, bias);
   return detail::as_op("linear", [&] {
     detail::check_rank("linear", "weight", weight, 2);
     if (x.dim() == 0 || !detail::same(x.sym_size(-1), weight.sym_size(1))) {

@@ -1,5 +1,6 @@
 #include <keen/ops/normalization.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/draws.h>
@@ -101,6 +102,8 @@ void detail::derive_normalization(Backward& b, const Shape& form, const Shape& w
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,
                   const Tensor& bias, double eps) {
+  if (detail::autocasts())
+    return detail::widening(layer_norm, x, normalized_shape, weight, bias, eps);
   return as_op("layer_norm", [&] {
     return normalize_last(x, normalized_shape, weight, bias, eps, /*centered=*/true);
   });
@@ -108,6 +111,7 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight,
                 std::optional<double> eps) {
+  if (detail::autocasts()) return detail::widening(rms_norm, x, normalized_shape, weight, eps);
   return as_op("rms_norm", [&] {
     // As in PyTorch, this norm alone takes a weight of any dtype.
     const Tensor scale =
@@ -120,6 +124,7 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias,
                   double eps) {
+  if (detail::autocasts()) return detail::widening(group_norm, x, num_groups, weight, bias, eps);
   return as_op("group_norm", [&] {
     const Shape channels = channels_of(x);
     if (num_groups < 1 || channels[0] % num_groups != 0) {
@@ -154,6 +159,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
 Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                      const Tensor& running_mean, const Tensor& running_var, bool use_input_stats,
                      double momentum, double eps, bool /*cudnn_enabled*/) {
+  const detail::Uncast uncast;
   return as_op("instance_norm", [&] {
     if (!use_input_stats)
       return batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps);
@@ -173,6 +179,7 @@ Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
 }
 
 Tensor normalize(const Tensor& x, double p, int64_t dim, double eps) {
+  if (detail::autocasts()) return detail::widening(normalize, x, p, dim, eps);
   return as_op("normalize", [&] {
     return detail::computing_wide(
         x, [&](const Tensor& wide) { return wide / wide.norm(p, dim, true).clamp_min(eps); });

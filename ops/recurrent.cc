@@ -1,5 +1,6 @@
 #include <keen/ops/recurrent.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/copies.h>
 #include <keen/ops/creation.h>
@@ -116,6 +117,12 @@ void RecurrentOp::derive(Backward& b) const {
 
 Sequence recurrent(Cell cell, const Tensor& x, const Tensor& weight, const Tensor& bias,
                    const Tensor& states, const Tensor& lengths, bool reverse) {
+  if (autocasts()) {
+    // The kernel computes in float32, so rounding the weight or the states would gain nothing.
+    const Dtype dtype = x.dtype();
+    const Sequence wide = widening(recurrent, cell, x, weight, bias, states, lengths, reverse);
+    return {wide.outputs.to(dtype), wide.states.to(dtype)};
+  }
   constexpr const char* kOp = RecurrentOp::kName;
   check_floating(kOp, x.dtype());
   check_rank(kOp, "input", x, 3);

@@ -1,6 +1,7 @@
 #include <keen/ops/reductions.h>
 
 #include <keen/dispatch/call.h>
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/reductions.h>
 #include <keen/ops/primitives/scans.h>
@@ -51,10 +52,12 @@ Tensor Tensor::sum(std::optional<Dtype> dtype) const { return sum(Ints{}, false,
 
 Tensor Tensor::sum(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
   const detail::SumOp op{{dims, keepdim}};
+  if (!dtype && detail::autocasts()) return call(op, detail::autocast_wide(*this));
   return dtype ? call(op, to(*dtype)).to(*dtype) : call(op, *this);
 }
 
 Tensor Tensor::sum_to_size(const Shape& shape) const {
+  const detail::Uncast uncast;
   const detail::DimSpan sizes = header().sizes();
   if (!detail::broadcasts_to(shape, sizes)) {
     detail::fail(ErrorKind::kShape, "sum_to_size", "{} does not broadcast to {}", shape,
@@ -85,6 +88,7 @@ Tensor Tensor::prod(std::optional<Dtype> dtype) const { return prod(Ints{}, fals
 
 Tensor Tensor::prod(const Ints& dims, bool keepdim, std::optional<Dtype> dtype) const {
   const detail::ProdOp op{{dims, keepdim}};
+  if (!dtype && detail::widens(*this)) dtype = kFloat32;
   return as_op("prod", [&] { return dtype ? call(op, to(*dtype)).to(*dtype) : call(op, *this); });
 }
 
@@ -190,6 +194,7 @@ Tensor Tensor::all(const Ints& dims, bool keepdim) const {
 }
 
 Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
+  if (detail::widens(*this)) return to(kFloat32).logsumexp(dims, keepdim);
   return as_op("logsumexp", [&] {
     return detail::computing_wide(is_floating_point() ? *this : to(kFloat32), [&](const Tensor& x) {
       const bool is_empty = detail::same(x.sym_numel(), 0);
@@ -203,6 +208,7 @@ Tensor Tensor::logsumexp(const Ints& dims, bool keepdim) const {
 }
 
 Tensor Tensor::norm(std::optional<double> p, const Ints& dims, bool keepdim) const {
+  if (detail::widens(*this)) return to(kFloat32).norm(p, dims, keepdim);
   return as_op("norm", [&] {
     detail::check_floating("norm", dtype());
     return detail::computing_wide(*this, [&, power = p.value_or(2)](const Tensor& x) {

@@ -1,5 +1,6 @@
 #include <keen/ops/scans.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/scans.h>
 
@@ -11,6 +12,7 @@ using detail::call;
 
 template <class Def>
 Tensor accumulate(const Tensor& x, int64_t dim, std::optional<Dtype> dtype) {
+  if (!dtype && detail::widens(x)) dtype = kFloat32;
   return along_dimension(Def::kName, x, dim, [&](const Tensor& lines, int64_t index) {
     const Tensor source = lines.to(dtype.value_or(x.dtype()));
     detail::check_arithmetic(Def::kName, source.dtype());

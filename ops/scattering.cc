@@ -1,5 +1,6 @@
 // Ops whose index names single elements.
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/indexing.h>
 #include <keen/ops/primitives/indexing.h>
@@ -81,6 +82,7 @@ const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Operand& 
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  if (detail::autocasts()) return detail::promoting(scatter_add, x, dim, index, source);
   return scatter_with<detail::ScatterAddOp>("scatter_add", x, dim, index, source,
                                             /*in_place=*/false);
 }

@@ -1,6 +1,7 @@
 #include <keen/ops/softmax.h>
 
 #include <keen/dispatch/call.h>
+#include <keen/ops/autocast.h>
 #include <keen/ops/primitives/softmax.h>
 
 namespace keen {
@@ -18,11 +19,11 @@ Tensor along(const Tensor& x, int64_t dim) {
 }  // namespace
 
 Tensor softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype) {
-  return along<detail::SoftmaxOp>(dtype ? x.to(*dtype) : x, dim);
+  return along<detail::SoftmaxOp>(dtype ? x.to(*dtype) : detail::autocast_wide(x), dim);
 }
 
 Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<Dtype> dtype) {
-  return along<detail::LogSoftmaxOp>(dtype ? x.to(*dtype) : x, dim);
+  return along<detail::LogSoftmaxOp>(dtype ? x.to(*dtype) : detail::autocast_wide(x), dim);
 }
 
 Tensor Tensor::softmax(int64_t dim, std::optional<Dtype> dtype) const {

@@ -1,5 +1,6 @@
 #include <keen/ops/subscripts.h>
 
+#include <keen/ops/autocast.h>
 #include <keen/ops/composing.h>
 #include <keen/ops/primitives/indexing.h>
 
@@ -213,7 +214,9 @@ const Tensor& Tensor::index_put_(const std::vector<TensorIndex>& indices, const 
 
 Tensor Tensor::index_put(const std::vector<TensorIndex>& indices, const Operand& value,
                          bool accumulate) const {
-  return clone().index_put_(indices, value, accumulate);
+  const bool promotes =
+      value.tensor() != nullptr && value.tensor()->dtype() == kFloat32 && detail::widens(*this);
+  return (promotes ? to(kFloat32) : clone()).index_put_(indices, value, accumulate);
 }
 
 }  // namespace keen

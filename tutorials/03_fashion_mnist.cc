@@ -41,6 +41,7 @@ struct Settings {
   std::string logdir;
   bool compile = false;
   std::string export_to;
+  Dtype precision = kFloat32;
 };
 
 // Pixels are bytes, and a network learns best from numbers with a mean of 0 and a deviation of 1.
@@ -60,11 +61,18 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
   optim::OneCycleLR schedule(
       optimizer, {.max_lr = settings.lr, .total_steps = settings.epochs * batches.size()});
 
+  // In float16, small gradients would vanish unless the loss were scaled up. Else it does nothing.
+  const bool scales = settings.precision == kFloat16;
+  optim::GradScaler scaler({.enabled = scales});
+
   const auto learn = [&](const Tensor& images, const Tensor& labels) {
+    const Autocast mixed(
+        settings.precision);  // The layers compute in it; the weights stay float32.
     optimizer.zero_grad();
     const Tensor loss = cross_entropy(net(normalise(images)), labels);
-    loss.backward();   // Works out how each weight affects the loss,
-    optimizer.step();  // and moves each to lower it.
+    scaler.scale(loss).backward();  // Works out how each weight affects the loss,
+    scaler.step(optimizer);         // and moves each to lower it.
+    scaler.update();
     return loss;
   };
   const auto replay = compile(learn);  // It does the same with less overhead.
@@ -77,6 +85,7 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
     state = Checkpoint(
         settings.checkpoint,
         {{"net", net}, {"optimizer", optimizer}, {"schedule", schedule}, {"data", batches}});
+    if (scales) state->add({"scaler", scaler});
     if (settings.resume && state->resume())
       fmt::print("going on after step {}\n", schedule.last_epoch());
     else
@@ -163,9 +172,15 @@ int main(int argc, char** argv) try {
   app.add_option("--save-every", settings.save_every, "Steps between checkpoints")->check(positive);
   app.add_option("--logdir", settings.logdir, "A folder for TensorBoard's curves");
   app.add_flag("--compile", settings.compile, "Replays a trace of the step");
+  const std::map<std::string, Dtype> precisions{
+      {"f32", kFloat32}, {"bf16", kBFloat16}, {"f16", kFloat16}};
+  std::string precision = "f32";
+  app.add_option("--precision", precision, "What the layers train in")
+      ->check(CLI::IsMember(precisions));
   app.add_option("--export", settings.export_to, "A .keen, .mlir or .onnx file for the result");
   CLI11_PARSE(app, argc, argv);
 
+  settings.precision = precisions.at(precision);
   settings.resume = resume->count() > 0;
   if (settings.checkpoint.empty()) settings.checkpoint = resume_from;
   if (settings.resume &&

@@ -68,6 +68,9 @@ Derived derived(const char* op, const TensorFunction& function) {
   result.block = tracer.record_block(op, [&](const Tensors& none) {
     const uint64_t boundary = thread_state.sequence;
     Tensors outputs = function(none);
+    for (Tensor& output : outputs) {
+      if (output.defined() && output.is_quantized()) output = output.dequantize();
+    }
     result.forward_length = tracer.block_length();
     Engine engine(/*retain_graph=*/true, /*create_graph=*/false);
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -57,6 +57,7 @@ void Graph::save(const std::string& path) const {
 Graph Graph::load(const std::string& path, const GraphLoadOptions& options) {
   constexpr const char* kOp = "Graph::load";
   detail::refuse_in_trace(kOp, "load outside the traced function");
+  const detail::Uncast uncast;
   detail::ir::Program program = detail::ir::read_program(kOp, path);
   try {
     const NoGradGuard no_grad;

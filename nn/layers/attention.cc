@@ -101,6 +101,13 @@ KVCache::KeysAndValues KVCache::append(const Tensor& keys, const Tensor& values)
   });
 }
 
+void KVCache::truncate(int64_t length) {
+  if (length < 0)
+    fail(ErrorKind::kValue, "KVCache", "expected a length of at least 0, but got {}", length);
+  // The next rows go to new memory, since they no longer follow what is filled.
+  length_ = std::min(length_, length);
+}
+
 struct MultiheadAttention::Heads {
   Tensor query;
   Tensor key;

@@ -18,6 +18,8 @@ class KVCache {
   KeysAndValues append(const Tensor& keys, const Tensor& values);
   /// The number of rows so far: the position of the next token.
   int64_t length() const { return length_; }
+  /// Forgets the rows after the first `length`, if there are more.
+  void truncate(int64_t length);
   void clear() { *this = {}; }
 
  private:

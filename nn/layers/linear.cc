@@ -1,8 +1,28 @@
 #include <keen/nn/layers/linear.h>
 
+#include <keen/dispatch/modes.h>
 #include <keen/nn/layers/weights.h>
+#include <keen/ops/activations.h>
+#include <keen/ops/elementwise.h>
 
 namespace keen::nn {
+
+LowRank::LowRank(const Tensor& weight, int64_t rank, double scale, double dropout)
+    : scale(scale), dropout(dropout) {
+  // The steps of so small a matrix would be lost in a narrow dtype.
+  const detail::WeightMaker make(
+      "LowRank",
+      LinearOptions{.device = weight.device(), .dtype = detail::info(weight.dtype()).compute});
+  down = make.uniform({rank, weight.size(1)}, static_cast<double>(weight.size(1)));
+  up = make.constant({weight.size(0), rank}, 0);
+}
+
+Tensor LowRank::forward(const Tensor& x) const {
+  const Tensor kept =
+      keen::dropout(is_autocast_enabled() ? x : x.to(down.dtype()), dropout, is_training());
+  const Tensor change = linear(linear(kept, down) * scale, up);
+  return is_autocast_enabled() ? change : change.to(x.dtype());
+}
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
   const detail::WeightMaker make("Linear", options);

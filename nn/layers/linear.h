@@ -12,15 +12,31 @@ struct LinearOptions {
   Dtype dtype = kFloat32;
 };
 
+/// What add_lora() gives a Linear: a small, trained change to its weight of `scale * up * down`.
+struct LowRank : Module {
+  LowRank(const Tensor& weight, int64_t rank, double scale, double dropout);
+
+  Parameter down;  ///< [rank, in_features]
+  Parameter up;    ///< [out_features, rank], which starts as zeros.
+  KEEN_MODULE(down, up)
+  double scale;
+  double dropout;
+
+  Tensor forward(const Tensor& x) const;
+};
+
 /// x * weight^T + bias, over the last dimension of x.
 struct Linear : Module {
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
 
   Parameter weight;  ///< [out_features, in_features]
   Parameter bias;
-  KEEN_MODULE(weight, bias)
+  std::optional<LowRank> lora;
+  KEEN_MODULE(weight, bias, lora)
 
-  Tensor forward(const Tensor& x) const { return linear(x, weight, bias); }
+  Tensor forward(const Tensor& x) const {
+    return lora ? linear(x, weight, bias).add((*lora)(x)) : linear(x, weight, bias);
+  }
 };
 
 struct EmbeddingOptions {

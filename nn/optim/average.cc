@@ -64,7 +64,10 @@ WeightAverage::WeightAverage(std::vector<Tensor> weights, const WeightAverageOpt
       fail(ErrorKind::kValue, kName, "weight {} is {}", averages_.size(),
            weight.defined() ? "not floating-point" : "undefined");
     }
-    averages_.push_back(empty_like(weight, detail::state_options(weight)).copy_(weight));
+    // A quantised weight does not learn, and to round its values again would change it.
+    averages_.push_back(weight.is_quantized()
+                            ? weight
+                            : empty_like(weight, detail::state_options(weight)).copy_(weight));
   }
 }
 
@@ -100,6 +103,7 @@ void WeightAverage::update() {
       decay_ ? where(count == 0, 1, detail::saved_number(1 - *decay_)) : 1 / (count + 1);
   for (size_t i = 0; i < weights_.size(); ++i) {
     Tensor& average = averages_[i];
+    if (average.is_quantized()) continue;
     detail::follow(average, weights_[i]);
     const Tensor weight = weights_[i].to(average.dtype());
     if (i < first_buffer_) {
@@ -118,13 +122,17 @@ void WeightAverage::copy_to_weights() const {
   detail::refuse_in_trace(kName, "put the averages in before it");
   find_buffers();
   const NoGradGuard no_grad;
-  for (size_t i = 0; i < weights_.size(); ++i) weights_[i].copy_(averages_[i]);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    if (!weights_[i].is_quantized()) weights_[i].copy_(averages_[i]);
+  }
 }
 
 StateDict WeightAverage::state_dict() const {
   StateDict state = detail::state_of_kind(kName);
   state["n_averaged"] = count_;
-  for (size_t i = 0; i < averages_.size(); ++i) state[fmt::format("averages.{}", i)] = averages_[i];
+  for (size_t i = 0; i < averages_.size(); ++i) {
+    if (!averages_[i].is_quantized()) state[fmt::format("averages.{}", i)] = averages_[i];
+  }
   return state;
 }
 
@@ -136,14 +144,17 @@ void WeightAverage::load_state_dict(const StateDict& state) {
   detail::refuse_in_trace(kName, "load the state before it");
   check_state_dict(state);
   find_buffers();
-  for (size_t i = 0; i < weights_.size(); ++i) detail::follow(averages_[i], weights_[i]);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    if (!averages_[i].is_quantized()) detail::follow(averages_[i], weights_[i]);
+  }
   detail::copy_saved(state_dict(), state);
 }
 
 AverageGuard::AverageGuard(WeightAverage& average) : average_(average) {
   average.find_buffers();
   const NoGradGuard no_grad;
-  for (const Tensor& weight : average.weights_) originals_.push_back(weight.clone());
+  for (const Tensor& weight : average.weights_)
+    originals_.push_back(weight.is_quantized() ? Tensor() : weight.clone());
   average.copy_to_weights();
   ++average.guards_;
 }
@@ -153,10 +164,12 @@ AverageGuard::~AverageGuard() noexcept(false) {
   const NoGradGuard no_grad;
   const bool is_unwinding = std::uncaught_exceptions() > 0;
   try {
-    for (size_t i = 0; i < average_.first_buffer_; ++i) average_.weights_[i].copy_(originals_[i]);
+    const auto put_back = [&](size_t i) {
+      if (originals_[i].defined()) average_.weights_[i].copy_(originals_[i]);
+    };
+    for (size_t i = 0; i < average_.first_buffer_; ++i) put_back(i);
     average_.find_buffers();
-    for (size_t i = average_.first_buffer_; i < originals_.size(); ++i)
-      average_.weights_[i].copy_(originals_[i]);
+    for (size_t i = average_.first_buffer_; i < originals_.size(); ++i) put_back(i);
   } catch (const Error&) {
     if (!is_unwinding) throw;
   }

@@ -21,7 +21,7 @@ struct WeightAverageOptions {
 };
 
 /// Running averages of weights, in at least float32. They follow weights that Module::to() moves or
-/// converts.
+/// converts. A quantised weight is its own average.
 class WeightAverage {
  public:
   explicit WeightAverage(std::vector<Tensor> weights, const WeightAverageOptions& options = {});

@@ -3,6 +3,7 @@
 #include <keen/core/fail.h>
 #include <keen/dispatch/modes.h>
 #include <keen/dispatch/tracing.h>
+#include <keen/nn/optim/skippable.h>
 #include <keen/nn/optim/state.h>
 #include <keen/ops/creation.h>
 
@@ -263,21 +264,36 @@ void Optimizer::zero_grad(bool set_to_none) const {
   }
 }
 
-void Optimizer::step() {
+void Optimizer::step() { step_unless({}); }
+
+void Optimizer::prepare_step() {
+  for (Group& group : groups_) group.prepare_all();
+}
+
+void Optimizer::step_unless(const Tensor& skip) {
   note_use(groups_);
   const NoGradGuard no_grad;
+  const detail::Uncast uncast;
   for (Group& group : groups_) {
     if (!group.rule.update) fail(ErrorKind::kValue, name_, "its rule has no update");
     group.ready.clear();
     for (ParamState& state : group.states) {
       if (!detail::has_gradient(state.param)) continue;
       group.prepare(state);
+      if (const Device home = skip.defined() ? state.param.device() : kCPU;
+          state.step.device() != home) {
+        const detail::Untraced untraced;
+        state.step = state.step.to(home);
+      }
       group.ready.push_back(&state);
     }
     if (group.ready.empty()) continue;
     const GroupStep share{group.lr, group.momentum, group.rule.weight_decay.value_or(0),
                           group.ready};
-    detail::as_op(name_, [&] { group.rule.update(share); });
+    detail::as_op(name_, [&] {
+      if (!skip.defined()) return group.rule.update(share);
+      group.rule.update.target<detail::SkippableUpdate>()->update(share, skip);
+    });
   }
 }
 

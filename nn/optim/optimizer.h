@@ -39,7 +39,8 @@ struct ParamGroups {
 /// A parameter, and what is kept for it.
 struct ParamState {
   Tensor param;
-  /// A 0-d int64 on the CPU, which starts at 0. A rule that needs the count raises it.
+  /// A 0-d int64, which starts at 0. A rule of your own finds it on the CPU. A rule that needs the
+  /// count raises it.
   Tensor step;
   /// Like the parameter, but at least float32.
   std::vector<Tensor> moments;
@@ -122,7 +123,13 @@ class Optimizer {
   virtual StateDict extra_state() const;
 
  private:
+  friend class GradScaler;
   friend class LRScheduler;
+
+  /// This class's step(). Given a 0-d bool, it needs a SkippableUpdate in every group.
+  void step_unless(const Tensor& skip);
+  /// Makes the moments that step() would, so that state_dict() has all that it will write to.
+  void prepare_step();
 
   // For extra state whose keys vary: tensors shaped as those of `given` must be, and the loading.
   virtual StateDict expected_extra_state(const StateDict& given) const;

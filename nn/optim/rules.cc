@@ -2,6 +2,7 @@
 
 #include <keen/core/pool.h>
 #include <keen/dispatch/call.h>
+#include <keen/nn/optim/skippable.h>
 #include <keen/nn/optim/state.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/matmul.h>
@@ -19,14 +20,22 @@ using detail::fail;
 
 /// Calls an update op, once for each run of parameters with one device and dtype.
 template <class Def>
-void apply_fused(Def op, const GroupStep& step) {
+void apply_fused(Def op, const GroupStep& step, const Tensor& skip) {
   op.moments = std::ssize(step.states[0]->moments);
   op.weight_decay = step.weight_decay;
   std::vector<const Tensor*, detail::PoolAllocator<const Tensor*>> inputs;
-  inputs.reserve(detail::kFirstMember + op.members() * step.states.size());
+  inputs.reserve(detail::kFirstMember + op.members() * step.states.size() + 1);
   inputs.assign({&step.lr, &step.momentum});
   const auto flush = [&] {
-    detail::dispatch(detail::op_of<Def>(), &op, detail::Inputs(inputs), nullptr);
+    if (skip.defined()) {
+      const Tensor near = skip.to(inputs[detail::kFirstMember]->device());
+      const detail::Skippable<Def> skippable{op};
+      inputs.push_back(&near);
+      detail::dispatch(detail::op_of<detail::Skippable<Def>>(), &skippable, detail::Inputs(inputs),
+                       nullptr);
+    } else {
+      detail::dispatch(detail::op_of<Def>(), &op, detail::Inputs(inputs), nullptr);
+    }
     inputs.resize(detail::kFirstMember);
   };
   const Tensor* last = &step.states[0]->param;
@@ -42,8 +51,8 @@ void apply_fused(Def op, const GroupStep& step) {
 
 /// The count of moments and the weight decay in `op` are replaced by the group's.
 template <class Def>
-std::function<void(const GroupStep&)> fused(Def op) {
-  return [op](const GroupStep& step) { apply_fused(op, step); };
+detail::SkippableUpdate fused(Def op) {
+  return {[op](const GroupStep& step, const Tensor& skip) { apply_fused(op, step, skip); }};
 }
 
 UpdateRule rule_of(const SGDOptions& o) {

@@ -31,6 +31,8 @@ struct OpCall {
   /// The call that made input i, unless it has been written to since. Views of another shape are
   /// seen through.
   std::optional<OpCall> maker(size_t i) const;
+  /// The value of input i, or undefined unless it is a constant.
+  Tensor constant(size_t i) const;
   void need_opset(int64_t opset) const;
 
   Builder& b;

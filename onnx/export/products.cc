@@ -1,7 +1,9 @@
 #include <keen/onnx/export/op_call.h>
 #include <keen/ops/primitives/attention.h>
+#include <keen/ops/primitives/indexing.h>
 #include <keen/ops/primitives/linalg.h>
 #include <keen/ops/primitives/matmul.h>
+#include <keen/ops/primitives/quantized.h>
 
 namespace keen::detail::onnx {
 namespace {
@@ -47,11 +49,36 @@ Term attend(const AttentionOp& op, const OpCall& c) {
   return node("MatMul", {weights, for_each_head(c, 2)});
 }
 
+/// ONNX has none of the packed formats, so a weight is written with its values.
+Term unpacked(const OpCall& c, size_t i, PackedRows rows, Dtype dtype) {
+  const Tensor bytes = c.constant(i);
+  if (!bytes.defined()) throw NoTranslation{"of bytes that are not a constant"};
+  return c.b.constant(call(DequantizeOp{rows.format, rows.columns, dtype}, bytes));
+}
+
+Term unpack(const DequantizeOp& op, const OpCall& c) {
+  const std::optional<OpCall> maker = c.maker(0);
+  const auto* picks = maker ? maker->instruction.as<IndexSelectOp>() : nullptr;
+  if (picks == nullptr || picks->dim != 0 || picks->count != 1 || maker->rank(0) != 2 ||
+      !same(maker->sizes(0)[1], op.rows().row_bytes()))
+    return unpacked(c, 0, op.rows(), op.dtype);
+  return node("Gather", {unpacked(*maker, 0, op.rows(), op.dtype), (*maker)[1]});
+}
+
+Term multiply_packed(const QuantizedMatmulOp& op, const OpCall& c) {
+  Terms in{for_arithmetic(c[0])};
+  in.push_back(unpacked(c, 1, op.rows(), dtype_of(in[0])));
+  if (c.inputs.size() == 3) in.push_back(for_arithmetic(c[2]));
+  return node("Gemm", in, {{"transB", int64_t{op.transpose_b}}});
+}
+
 }  // namespace
 
 void add_products(Exporters& table) {
   using C = const OpCall&;
   table.add<MatmulOp>(&multiply);
+  table.add<DequantizeOp>(&unpack);
+  table.add<QuantizedMatmulOp>(&multiply_packed);
   table.add<AttentionOp>(&attend);
   table.add<DetOp>([](DetOp, C c) { return node("Det", {c[0]}); });
 }

@@ -33,6 +33,12 @@ class ProgramExporter {
     return outputs;
   }
 
+  Tensor constant(ValueId value) const {
+    const auto found = exact_.find(value);
+    return found != exact_.end() && !memory_.is(value, ir::Memory::kWritten) ? found->second
+                                                                             : Tensor();
+  }
+
   std::optional<OpCall> maker(ValueId value) {
     const Instruction* made = values_[value].maker;
     while (made != nullptr && made->as<ViewOp>() != nullptr) made = values_[made->inputs[0]].maker;
@@ -170,6 +176,8 @@ class ProgramExporter {
 std::optional<OpCall> OpCall::maker(size_t i) const {
   return exporter.maker(instruction.inputs[i]);
 }
+
+Tensor OpCall::constant(size_t i) const { return exporter.constant(instruction.inputs[i]); }
 
 void OpCall::need_opset(int64_t opset) const {
   if (b.opset() < opset) throw NoTranslation{fmt::format("before opset {}", opset)};

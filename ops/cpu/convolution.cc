@@ -75,8 +75,8 @@ void forward_kernel(const Launch& launch) {
   const Arranged x(launch.inputs[0], channels_last());
   const auto plainly = [&](T* y) {
     if constexpr (kTriesOneDnn<T>) {
-      if (onednn::convolve(images, op.groups, x.data<T>(), Arranged(weight).data<T>(), bias, y,
-                           packed_weight(launch)))
+      if (onednn::convolve<T>(images, op.groups, x.data<T>(), Arranged(weight).data<T>(), bias, y,
+                              packed_weight(launch)))
         return;
     }
     log_kernel(Conv2dOp::kName, "patches");
@@ -163,13 +163,50 @@ void weight_gradient_kernel(const Launch& launch) {
   InPatches<T>{images, op.groups}.weight_gradient(x.data<T>(), dy.data<T>(), result);
 }
 
+/// Any of the three in oneDNN, with no wide copies. False if it declines.
+template <class T>
+bool run_in_library(const Launch& launch) {
+  const Tensor& result = launch.results[0];
+  const Tensor& first = launch.inputs[0];
+  const Tensor& second = launch.inputs[1];
+  if (result.numel() == 0 || first.numel() == 0 || second.numel() == 0) return false;
+  const Arranged pixels(first, channels_last());
+  if (&launch.op == &op_of<Conv2dOp>()) {
+    const auto& op = attributes_of<Conv2dOp>(launch);
+    std::optional<Arranged> bias;
+    return onednn::convolve<T>(
+        images_of(op, first, second, result), op.groups, pixels.data<T>(),
+        Arranged(second).data<T>(),
+        launch.inputs.size() == 3 ? bias.emplace(launch.inputs[2]).data<T>() : nullptr,
+        elements<T>(result), packed_weight(launch));
+  }
+  const Convolution op = attributes_of<ConvolutionGrad>(launch).convolution();
+  if (&launch.op == &op_of<Conv2dInputGradOp>()) {
+    return onednn::input_gradient<T>(images_of(op, result, second, first), op.groups,
+                                     pixels.data<T>(), Arranged(second).data<T>(),
+                                     elements<T>(result), packed_weight(launch));
+  }
+  return onednn::weight_gradient<T>(images_of(op, first, result, second), op.groups,
+                                    pixels.data<T>(), Arranged(second, channels_last()).data<T>(),
+                                    elements<T>(result));
+}
+
+template <Kernel kForFloat32, Kernel kForFloat64>
+void in_any_dtype(const Launch& launch) {
+  if constexpr (onednn::kAvailable) {
+    if (launch.results[0].dtype() == kBFloat16 && onednn::has_bfloat16() &&
+        run_in_library<BFloat16>(launch))
+      return;
+  }
+  by_floating_dtype<kForFloat32, kForFloat64>(launch);
+}
+
 [[maybe_unused]] const bool kKernels =
-    register_cpu_kernel<Conv2dOp>(
-        &by_floating_dtype<forward_kernel<float>, forward_kernel<double>>) &&
+    register_cpu_kernel<Conv2dOp>(&in_any_dtype<forward_kernel<float>, forward_kernel<double>>) &&
     register_cpu_kernel<Conv2dInputGradOp>(
-        &by_floating_dtype<input_gradient_kernel<float>, input_gradient_kernel<double>>) &&
+        &in_any_dtype<input_gradient_kernel<float>, input_gradient_kernel<double>>) &&
     register_cpu_kernel<Conv2dWeightGradOp>(
-        &by_floating_dtype<weight_gradient_kernel<float>, weight_gradient_kernel<double>>);
+        &in_any_dtype<weight_gradient_kernel<float>, weight_gradient_kernel<double>>);
 
 }  // namespace
 }  // namespace keen::detail

@@ -2,6 +2,7 @@
 
 #include <keen/device/parallel.h>
 #include <keen/device/threads.h>
+#include <keen/ops/cpu/converting_gemm.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/gemm.h>
 #include <keen/ops/cpu/kernel.h>
@@ -80,13 +81,52 @@ void multiply_all(const Launch& launch) {
   });
 }
 
+/// Of bfloat16 or float16.
+void multiply_narrow(const Launch& launch) {
+  const auto& op = attributes_of<MatmulOp>(launch);
+  const Tensor& result = launch.results[0];
+  const size_t row = result.dim() - 2;
+  const int64_t batch = row == 1 ? size_of(result, 0) : 1;
+  const int64_t m = size_of(result, row);
+  const int64_t n = size_of(result, row + 1);
+  const int64_t k = size_of(launch.inputs[0], op.transpose_a ? row : row + 1);
+  const bool has_bias = launch.inputs.size() == 3;
+  if (k == 0) return has_bias ? copy_elements(result, launch.inputs[2]) : fill_zeros(result);
+  std::optional<Arranged> wide_bias;
+  const float* bias =
+      has_bias ? wide_bias.emplace(Arranged::computed(launch.inputs[2])).data<float>() : nullptr;
+
+  const int64_t grain = batch < get_num_threads() ? batch : grain_for(m * n * k / 8);
+  parallel_for(batch, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const auto stored = [&](const Tensor& x, bool transposed) {
+        return StoredMatrix{elements<uint16_t>(x) + i * stride_of(x, 0), x.dtype(),
+                            stride_of(x, transposed ? row + 1 : row),
+                            stride_of(x, transposed ? row : row + 1)};
+      };
+      const StoredMatrix a = stored(launch.inputs[0], op.transpose_a);
+      const StoredMatrix b = stored(launch.inputs[1], op.transpose_b);
+      const ConvertingProduct product{
+          m, n, k, elements<uint16_t>(result) + i * m * n, result.dtype(), bias};
+      if constexpr (onednn::kAvailable) {
+        if (result.dtype() == kBFloat16 && end - begin == batch && onednn::has_bfloat16() &&
+            onednn::multiply(product, a, b))
+          continue;
+      }
+      if (i == 0) log_kernel(MatmulOp::kName, "converted tiles");
+      converting_gemm(product, a, b);
+    }
+  });
+}
+
 void matmul_kernel(const Launch& launch) {
   const Tensor& result = launch.results[0];
   if (result.numel() == 0) return;
   if (result.dtype() == kInt64) return multiply_all<int64_t>(launch);
   if (!result.is_floating_point())
     return run_widened(result.dtype(), &multiply_all<int64_t>, launch);
-  by_floating_dtype<multiply_all<float>, multiply_all<double>>(launch);
+  if (is_narrow_float(result.dtype())) return multiply_narrow(launch);
+  result.dtype() == kFloat32 ? multiply_all<float>(launch) : multiply_all<double>(launch);
 }
 
 /// Small float32 matrices, whose product takes less time than the shape function and the queue.

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <keen/core/fail.h>
 #include <keen/core/pool.h>
+#include <keen/device/cpu/isa.h>
 #include <keen/device/parallel.h>
 #include <keen/device/threads.h>
 
@@ -22,7 +23,9 @@ namespace {
 using Layout = dnnl::memory::desc;
 using Dims = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
-constexpr auto kF32 = dnnl::memory::data_type::f32;
+using Type = dnnl::memory::data_type;
+
+Type type_of(Dtype dtype) { return dtype == kBFloat16 ? Type::bf16 : Type::f32; }
 
 const dnnl::engine& engine() {
   static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -90,8 +93,8 @@ struct Plan {
   std::string name = {};
 };
 
-enum Problem : uint8_t { kForward, kInputGradient, kWeightGradient };
-using Key = std::array<int64_t, 17>;
+enum Problem : uint8_t { kForward, kInputGradient, kWeightGradient, kProduct };
+using Key = std::array<int64_t, 18>;
 
 /// oneDNN caches its primitives too, but finding one there costs more than a small convolution.
 template <class Make>
@@ -122,14 +125,15 @@ int64_t form_of(const Layout& layout) {
   return PackedWeight::kLibrary + number;
 }
 
-Plan plan_convolution(Problem problem, const ImagePair& p, int64_t groups, bool has_bias) {
-  const Layout x({p.batch, p.in_channels, p.in.h, p.in.w}, kF32, Tag::nhwc);
-  const Layout y({p.batch, p.out_channels, p.out.h, p.out.w}, kF32, Tag::nhwc);
+Plan plan_convolution(Type type, Problem problem, const ImagePair& p, int64_t groups,
+                      bool has_bias) {
+  const Layout x({p.batch, p.in_channels, p.in.h, p.in.w}, type, Tag::nhwc);
+  const Layout y({p.batch, p.out_channels, p.out.h, p.out.w}, type, Tag::nhwc);
   Dims weight_sizes{p.out_channels / groups, p.in_channels / groups, p.kernel.h, p.kernel.w};
   if (groups > 1) weight_sizes.insert(weight_sizes.begin(), groups);
-  const Layout plain(weight_sizes, kF32, groups > 1 ? Tag::goihw : Tag::oihw);
-  const Layout weight(weight_sizes, kF32, Tag::any);
-  const Layout bias = has_bias ? Layout({p.out_channels}, kF32, Tag::a) : Layout();
+  const Layout plain(weight_sizes, type, groups > 1 ? Tag::goihw : Tag::oihw);
+  const Layout weight(weight_sizes, type, Tag::any);
+  const Layout bias = has_bias ? Layout({p.out_channels}, type, Tag::a) : Layout();
   const Dims stride = pair_of(p.stride);
   const Dims gaps = pair_of(p.dilation, 1);
   const Dims padding = pair_of(p.padding);
@@ -159,35 +163,53 @@ Plan plan_convolution(Problem problem, const ImagePair& p, int64_t groups, bool 
           form_of(wanted), std::string("oneDNN ") + description.impl_info_str()};
 }
 
-Packing packed_for(const Plan& plan, const float* weight, PackedWeight* kept) {
+Packing packed_for(const Plan& plan, const void* weight, PackedWeight* kept) {
   return {
       kept, plan.form, static_cast<int64_t>(plan.reorder.layout(DNNL_ARG_TO).get_size()),
       [&](void* memory) { plan.reorder.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, memory}}); }};
 }
 
+[[noreturn]] void rethrow(const char* op, const dnnl::error& error) {
+  fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kDevice, op,
+       "oneDNN failed: {}", error.what());
+}
+
 /// Calls `run(plan)`, unless there is none.
 template <class Run>
-bool with_plan(Problem problem, const ImagePair& p, int64_t groups, bool has_bias, const Run& run) {
+bool with_plan(Dtype dtype, Problem problem, const ImagePair& p, int64_t groups, bool has_bias,
+               const Run& run) {
   // oneDNN copies the padded image, and fails or stalls on windows that mostly miss the real one.
   if (std::max({p.stride.h, p.padding.h, p.dilation.h}) > p.in.h + p.kernel.h ||
       std::max({p.stride.w, p.padding.w, p.dilation.w}) > p.in.w + p.kernel.w) {
     return false;
   }
   try {
-    const Key key{problem,      p.batch,      p.in_channels, p.out_channels,
-                  p.in.h,       p.in.w,       p.kernel.h,    p.kernel.w,
-                  p.stride.h,   p.stride.w,   p.padding.h,   p.padding.w,
-                  p.dilation.h, p.dilation.w, groups,        has_bias};
-    const auto plan =
-        cached_plan(key, [&] { return plan_convolution(problem, p, groups, has_bias); });
+    const Key key{problem,
+                  p.batch,
+                  p.in_channels,
+                  p.out_channels,
+                  p.in.h,
+                  p.in.w,
+                  p.kernel.h,
+                  p.kernel.w,
+                  p.stride.h,
+                  p.stride.w,
+                  p.padding.h,
+                  p.padding.w,
+                  p.dilation.h,
+                  p.dilation.w,
+                  groups,
+                  has_bias,
+                  static_cast<int64_t>(dtype)};
+    const auto plan = cached_plan(
+        key, [&] { return plan_convolution(type_of(dtype), problem, p, groups, has_bias); });
     if (!plan->main) return false;
     log_kernel(std::array{"conv2d", "conv2d_input_grad", "conv2d_weight_grad"}.at(problem),
                plan->name);
     run(*plan);
     return true;
   } catch (const dnnl::error& error) {
-    fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kDevice, "conv2d",
-         "oneDNN failed: {}", error.what());
+    rethrow("conv2d", error);
   }
 }
 
@@ -199,6 +221,55 @@ std::pair<char, int64_t> blas_form(const Matrix<float>& matrix, int64_t rows, in
 }
 
 }  // namespace
+
+bool has_bfloat16() {
+  constexpr auto kNeeded = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  static const bool has =
+      chosen_isa() == Isa::kAvx512 &&
+      (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+  return has;
+}
+
+bool multiply(const ConvertingProduct& p, const StoredMatrix& a, const StoredMatrix& b) {
+  const auto is_plain = [](const StoredMatrix& x, int64_t rows, int64_t columns) {
+    return blas_form({nullptr, x.row_stride, x.column_stride}, rows, columns).first != 0;
+  };
+  // Each new shape costs a compilation, which a small product would never pay back.
+  if (std::min({p.m, p.n, p.k}) < 16 || p.m * p.n * p.k < 1 << 20 || !is_plain(a, p.m, p.k) ||
+      !is_plain(b, p.k, p.n))
+    return false;
+  try {
+    const Key key{kProduct,
+                  p.m,
+                  p.n,
+                  p.k,
+                  a.row_stride,
+                  a.column_stride,
+                  b.row_stride,
+                  b.column_stride,
+                  p.bias != nullptr,
+                  static_cast<int64_t>(p.dtype)};
+    const auto plan = cached_plan(key, [&]() -> Plan {
+      const Type type = type_of(p.dtype);
+      const dnnl::matmul::primitive_desc description(
+          engine(), Layout({p.m, p.k}, type, Dims{a.row_stride, a.column_stride}),
+          Layout({p.k, p.n}, type, Dims{b.row_stride, b.column_stride}),
+          p.bias != nullptr ? Layout({1, p.n}, Type::f32, Tag::ab) : Layout(),
+          Layout({p.m, p.n}, type, Tag::ab), attributes(), /*allow_empty=*/true);
+      if (!is_fast(description)) return {};
+      return {Step(description), {}, 0, std::string("oneDNN ") + description.impl_info_str()};
+    });
+    if (!plan->main) return false;
+    log_kernel("matmul", plan->name);
+    plan->main.run({{DNNL_ARG_SRC, a.data},
+                    {DNNL_ARG_WEIGHTS, b.data},
+                    {DNNL_ARG_BIAS, p.bias},
+                    {DNNL_ARG_DST, p.c}});
+    return true;
+  } catch (const dnnl::error& error) {
+    rethrow("matmul", error);
+  }
+}
 
 // At these sizes sgemm is as fast as the matmul primitive with AVX-512, and faster with AVX2.
 bool multiply(const Product<float>& p) {
@@ -219,9 +290,10 @@ bool multiply(const Product<float>& p) {
   return status == dnnl_success;
 }
 
-bool convolve(const ImagePair& images, int64_t groups, const float* x, const float* weight,
-              const float* bias, float* y, PackedWeight* packed) {
-  return with_plan(kForward, images, groups, bias != nullptr, [&](const Plan& plan) {
+template <class T>
+bool convolve(const ImagePair& images, int64_t groups, const T* x, const T* weight, const T* bias,
+              T* y, PackedWeight* packed) {
+  return with_plan(kDtypeOf<T>, kForward, images, groups, bias != nullptr, [&](const Plan& plan) {
     const Packing weights = packed_for(plan, weight, packed);
     plan.main.run({{DNNL_ARG_SRC, x},
                    {DNNL_ARG_WEIGHTS, weights.data<void>()},
@@ -230,11 +302,12 @@ bool convolve(const ImagePair& images, int64_t groups, const float* x, const flo
   });
 }
 
-bool input_gradient(const ImagePair& images, int64_t groups, const float* dy, const float* weight,
-                    float* dx, PackedWeight* packed) {
+template <class T>
+bool input_gradient(const ImagePair& images, int64_t groups, const T* dy, const T* weight, T* dx,
+                    PackedWeight* packed) {
   // oneDNN spreads the input's channels over a vector, and so few would leave most of it idle.
   if (images.in_channels <= 4) return false;
-  return with_plan(kInputGradient, images, groups, false, [&](const Plan& plan) {
+  return with_plan(kDtypeOf<T>, kInputGradient, images, groups, false, [&](const Plan& plan) {
     const Packing weights = packed_for(plan, weight, packed);
     plan.main.run({{DNNL_ARG_DIFF_DST, dy},
                    {DNNL_ARG_WEIGHTS, weights.data<void>()},
@@ -242,9 +315,9 @@ bool input_gradient(const ImagePair& images, int64_t groups, const float* dy, co
   });
 }
 
-bool weight_gradient(const ImagePair& images, int64_t groups, const float* x, const float* dy,
-                     float* dweight) {
-  return with_plan(kWeightGradient, images, groups, false, [&](const Plan& plan) {
+template <class T>
+bool weight_gradient(const ImagePair& images, int64_t groups, const T* x, const T* dy, T* dweight) {
+  return with_plan(kDtypeOf<T>, kWeightGradient, images, groups, false, [&](const Plan& plan) {
     const Scratch<std::byte> room(
         static_cast<int64_t>(plan.reorder.layout(DNNL_ARG_FROM).get_size()));
     plan.main.run(
@@ -252,5 +325,17 @@ bool weight_gradient(const ImagePair& images, int64_t groups, const float* x, co
     plan.reorder.run({{DNNL_ARG_FROM, room.data()}, {DNNL_ARG_TO, dweight}});
   });
 }
+
+template bool convolve(const ImagePair&, int64_t, const float*, const float*, const float*, float*,
+                       PackedWeight*);
+template bool input_gradient(const ImagePair&, int64_t, const float*, const float*, float*,
+                             PackedWeight*);
+template bool weight_gradient(const ImagePair&, int64_t, const float*, const float*, float*);
+template bool convolve(const ImagePair&, int64_t, const BFloat16*, const BFloat16*, const BFloat16*,
+                       BFloat16*, PackedWeight*);
+template bool input_gradient(const ImagePair&, int64_t, const BFloat16*, const BFloat16*, BFloat16*,
+                             PackedWeight*);
+template bool weight_gradient(const ImagePair&, int64_t, const BFloat16*, const BFloat16*,
+                              BFloat16*);
 
 }  // namespace keen::detail::onednn

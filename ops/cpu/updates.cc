@@ -212,10 +212,18 @@ void adagrad_kernel(const Launch& launch) {
                         KEEN_FOR_ISA(adagrad_loop<double>));
 }
 
-[[maybe_unused]] const bool kKernels = register_cpu_kernel<SgdOp>(&sgd_kernel) &&
-                                       register_cpu_kernel<AdamOp>(&adam_kernel) &&
-                                       register_cpu_kernel<RmspropOp>(&rmsprop_kernel) &&
-                                       register_cpu_kernel<AdagradOp>(&adagrad_kernel);
+template <class Def, Kernel kKernel>
+bool register_update() {
+  return register_cpu_kernel<Def>(kKernel) &&
+         register_cpu_kernel<Skippable<Def>>([](const Launch& launch) {
+           if (*elements<bool>(launch.inputs[launch.inputs.size() - 1])) return;
+           kKernel({launch.op, launch.attributes, launch.inputs.without_last(), launch.results});
+         });
+}
+
+[[maybe_unused]] const bool kKernels =
+    register_update<SgdOp, sgd_kernel>() && register_update<AdamOp, adam_kernel>() &&
+    register_update<RmspropOp, rmsprop_kernel>() && register_update<AdagradOp, adagrad_kernel>();
 
 }  // namespace
 }  // namespace keen::detail

@@ -1,5 +1,6 @@
 // One launch updates up to 48 parameters, whose addresses are among its arguments. The rate, the
-// momentum and the counts of steps are on the host, which works out what follows from them.
+// momentum and the counts of steps are on the host, which works out what follows from them. An
+// update that may be skipped has its counts on the device, and its kernel works that out itself.
 
 #include <keen/ops/primitives/updates.h>
 
@@ -12,10 +13,17 @@
 namespace keen::detail::gpu {
 namespace {
 
+constexpr char kSlotTypes[] = R"(
+typedef struct { u64 arrays[5], steps; i64 count, first_block; T step_size, correction; } Slot;
+typedef struct { Slot slots[SLOTS]; } Slots;
+)";
+
+constexpr Template kCountSteps{"count_steps", "", R"(
+  if (THREAD < used && !skip[0]) ++*(GLOBAL i64*)table.slots[THREAD].steps;
+)"};
+
 // The array p only gives its type to those of the slots.
 constexpr Template kUpdate{"update", R"(
-typedef struct { u64 arrays[5]; i64 count, first_block; T step_size, correction; } Slot;
-typedef struct { Slot slots[SLOTS]; } Slots;
 #define MOMENT(k) ((GLOBAL T*)slot.arrays[2 + (k)])[i]
 // As on the CPU, where denormal moments would be slow.
 DEVICE T flushed(T x) { return fabs(x) < (T_BYTES == 4 ? (T)1.17549435e-38f : (T)2.2250738585072014e-308) ? 0 : x; }
@@ -25,7 +33,19 @@ DEVICE T flushed(T x) { return fabs(x) < (T_BYTES == 4 ? (T)1.17549435e-38f : (T
   for (int span = 32; span > 0; span /= 2) {
     if (which + span < used && table.slots[which + span].first_block <= BLOCK) which += span;
   }
-  const Slot slot = table.slots[which];
+  Slot slot = table.slots[which];
+#if SKIPPABLE
+  if (skip[0]) return;
+  const T step = (T)*(GLOBAL const i64*)slot.steps;
+#if defined(IS_ADAM)
+  slot.step_size /= -expm1(step * log_first);
+  slot.correction = 1 / sqrt(-expm1(step * log_second));
+#elif defined(IS_ADAGRAD)
+  slot.step_size /= 1 + (step - 1) * lr_decay;
+#elif !defined(IS_RMSPROP)
+  slot.correction = step == 1 ? 1 : later_added;
+#endif
+#endif
   GLOBAL p_t* parameter = (GLOBAL p_t*)slot.arrays[0];
   GLOBAL const p_t* gradient = (GLOBAL const p_t*)slot.arrays[1];
   const i64 first = (BLOCK - slot.first_block) * (THREADS * TURNS) + THREAD;
@@ -77,6 +97,7 @@ constexpr int64_t kTurns = 4;
 template <class T>
 struct Slot {
   std::array<void*, 5> arrays;
+  void* steps;
   int64_t count;
   int64_t first_block;
   T step_size;
@@ -109,6 +130,7 @@ Factors factors(const AdagradOp& op, const Settings& s, int64_t step) {
 void describe(const SgdOp& op, const Settings& s, Kernel& kernel) {
   kernel.number("decay", op.weight_decay, s.dtype)
       .number("momentum", s.momentum, s.dtype)
+      .number("later_added", op.added(s.momentum, 2), s.dtype)
       .size("nesterov", op.nesterov);
 }
 
@@ -117,6 +139,8 @@ void describe(const AdamOp& op, const Settings& s, Kernel& kernel) {
       .number("decay", op.decoupled ? 0 : op.weight_decay, s.dtype)
       .number("shrink", op.decoupled ? 1 - s.rate * op.weight_decay : 1, s.dtype)
       .number("first_added", 1 - s.momentum, s.dtype)
+      .number("log_first", std::log(s.momentum), s.dtype)
+      .number("log_second", std::log(op.beta2), s.dtype)
       .number("second_kept", op.beta2, s.dtype)
       .number("second_added", 1 - op.beta2, s.dtype)
       .number("eps", op.eps, s.dtype);
@@ -135,15 +159,15 @@ void describe(const RmspropOp& op, const Settings& s, Kernel& kernel) {
 
 void describe(const AdagradOp& op, const Settings& s, Kernel& kernel) {
   kernel.constant("IS_ADAGRAD", 1)
+      .number("lr_decay", op.lr_decay, s.dtype)
       .number("decay", op.weight_decay, s.dtype)
       .number("eps", op.eps, s.dtype);
 }
 
 /// Updates the parameters whose members are the inputs from `first`, as many as a launch takes, and
-/// returns the next input.
+/// returns the next input. `skip` is undefined unless the update is skippable.
 template <class T, class Def>
-size_t update_some(const Launch& launch, const Def& op, size_t first) {
-  const Inputs inputs = launch.inputs;
+size_t update_some(Inputs inputs, const Tensor& skip, const Def& op, size_t first) {
   const Tensor& model = inputs[first];
   const Settings settings{*elements<double>(inputs[kRate]), *elements<double>(inputs[kMomentum]),
                           model.dtype()};
@@ -153,11 +177,20 @@ size_t update_some(const Launch& launch, const Def& op, size_t first) {
   size_t used = 0;
   int64_t blocks = 0;
   for (; first < inputs.size() && used < kSlots; first += op.members()) {
-    const int64_t step = op.moments > 0 ? ++*elements<int64_t>(inputs[first + kStep]) : 0;
-    const auto [step_size, correction] = factors(op, settings, step);
+    const Tensor* steps = &inputs[first + kStep];
+    Factors by_step{-settings.rate};
+    if (!skip.defined()) {
+      by_step = factors(op, settings, op.moments > 0 ? ++*elements<int64_t>(*steps) : 0);
+    } else if (steps->is_cpu()) {
+      fail(ErrorKind::kDevice, Def::kName, "expected the count of steps on {}", model.device());
+    }
     Slot<T>& slot = slots[used++];
-    slot = {
-        {}, inputs[first].numel(), blocks, static_cast<T>(step_size), static_cast<T>(correction)};
+    slot = {{},
+            skip.defined() ? header_of(*steps).data : nullptr,
+            inputs[first].numel(),
+            blocks,
+            static_cast<T>(by_step.step_size),
+            static_cast<T>(by_step.correction)};
     blocks += divide_up(slot.count, kThreads * kTurns);
     for (size_t member = 0, array = 0; member < op.members(); ++member) {
       if (member == kStep) continue;
@@ -167,14 +200,24 @@ size_t update_some(const Launch& launch, const Def& op, size_t first) {
       slot.arrays.at(array++) = header_of(*x).data;
     }
   }
+  const auto with_slots = [&](Kernel& kernel) -> Kernel& {
+    if (skip.defined()) kernel.in("skip", skip);
+    return kernel.type("T", model.dtype())
+        .constant("SLOTS", kSlots)
+        .include(kSlotTypes)
+        .structure("table", "Slots", slots)
+        .size("used", used);
+  };
+  if (skip.defined() && op.moments > 0) {
+    Kernel counting(kCountSteps);
+    with_slots(counting).launch(1, 64);
+  }
   Kernel kernel(kUpdate);
   describe(op, settings, kernel);
-  kernel.type("T", model.dtype())
-      .constant("SLOTS", kSlots)
+  with_slots(kernel)
+      .constant("SKIPPABLE", skip.defined())
       .constant("TURNS", kTurns)
       .in("p", model)
-      .structure("table", "Slots", slots)
-      .size("used", used)
       .size("moments", op.moments)
       .number("direction", op.maximize ? -1 : 1, model.dtype())
       .launch(blocks);
@@ -187,17 +230,23 @@ size_t update_some(const Launch& launch, const Def& op, size_t first) {
 template <class Def>
 void update_kernel(const Launch& launch) {
   const Def& op = attributes_of<Def>(launch);
-  for (size_t first = kFirstMember; first < launch.inputs.size();) {
-    first = launch.inputs[first].dtype() == kFloat64 ? update_some<double>(launch, op, first)
-                                                     : update_some<float>(launch, op, first);
+  const bool is_skippable = &launch.op != &op_of<Def>();
+  const Inputs inputs = is_skippable ? launch.inputs.without_last() : launch.inputs;
+  const Tensor skip = is_skippable ? on_device(launch.inputs[inputs.size()]) : Tensor();
+  for (size_t first = kFirstMember; first < inputs.size();) {
+    first = inputs[first].dtype() == kFloat64 ? update_some<double>(inputs, skip, op, first)
+                                              : update_some<float>(inputs, skip, op, first);
   }
 }
 
-[[maybe_unused]] const bool kKernels =
-    register_gpu_kernel(op_of<SgdOp>(), &update_kernel<SgdOp>) &&
-    register_gpu_kernel(op_of<AdamOp>(), &update_kernel<AdamOp>) &&
-    register_gpu_kernel(op_of<RmspropOp>(), &update_kernel<RmspropOp>) &&
-    register_gpu_kernel(op_of<AdagradOp>(), &update_kernel<AdagradOp>);
+template <class Def>
+bool register_update() {
+  return register_gpu_kernel(op_of<Def>(), &update_kernel<Def>) &&
+         register_gpu_kernel(op_of<Skippable<Def>>(), &update_kernel<Def>);
+}
+
+[[maybe_unused]] const bool kKernels = register_update<SgdOp>() && register_update<AdamOp>() &&
+                                       register_update<RmspropOp>() && register_update<AdagradOp>();
 
 }  // namespace
 }  // namespace keen::detail::gpu

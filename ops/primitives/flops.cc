@@ -5,6 +5,7 @@
 #include <keen/ops/primitives/convolution.h>
 #include <keen/ops/primitives/linalg.h>
 #include <keen/ops/primitives/matmul.h>
+#include <keen/ops/primitives/quantized.h>
 #include <keen/ops/primitives/recurrent.h>
 
 namespace keen::detail {
@@ -34,6 +35,10 @@ double of_attention(const Attention& op, const Tensor& query, const Tensor& valu
 
 double MatmulOp::flops(Inputs inputs, const Tensor& result) const {
   return of_sums(result, inputs[0].size(transpose_a ? -2 : -1));
+}
+
+double QuantizedMatmulOp::flops(Inputs inputs, const Tensor& result) const {
+  return of_sums(result, inputs[0].size(1));
 }
 
 double Conv2dOp::flops(Inputs inputs, const Tensor& result) const {

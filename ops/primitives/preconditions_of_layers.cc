@@ -7,6 +7,7 @@
 #include <keen/ops/primitives/normalization.h>
 #include <keen/ops/primitives/pooling.h>
 #include <keen/ops/primitives/preconditions.h>
+#include <keen/ops/primitives/quantized.h>
 #include <keen/ops/primitives/recurrent.h>
 #include <keen/ops/primitives/resampling.h>
 #include <keen/ops/primitives/softmax.h>
@@ -230,6 +231,16 @@ void FromPivots::check_call(Inputs inputs) const {
   expect.sizes(2, check_square(expect, inputs[0])).dtype(2, kInt64).like(1, 0);
 }
 
+void DequantizeOp::check_call(Inputs inputs) const { Expect(inputs, 1); }
+void QuantizedMatmulOp::check_call(Inputs inputs) const {
+  const Expect expect(inputs, 2, 3);
+  expect.floating(0).that(inputs[0].dtype() != kFloat64, "an input that is computed in float32");
+  if (inputs.size() == 3) expect.dtype_as(2, 0);
+}
+
+void check_skip(Inputs inputs) {
+  Expect(inputs, 1, SIZE_MAX).dtype(inputs.size() - 1, kBool).rank(inputs.size() - 1, 0);
+}
 void SgdOp::check_call(Inputs inputs) const { check_update(inputs, moments, 0, 1); }
 void AdamOp::check_call(Inputs inputs) const { check_update(inputs, moments, 2, 3); }
 void RmspropOp::check_call(Inputs inputs) const {

@@ -6,6 +6,8 @@
 
 #include <keen/ops/primitives/checks.h>
 
+#include <algorithm>
+
 namespace keen::detail {
 
 /// The inputs of each op: two float64 numbers, and then the members of each parameter in turn. The
@@ -108,6 +110,31 @@ struct AdagradOp : Update<AdagradOp> {
   }
 
   void check_call(Inputs inputs) const;
+};
+
+void check_skip(Inputs inputs);
+
+/// An update with one more input, a 0-d bool: if that is true, nothing changes. The host never
+/// learns which it was, so the counts of steps are on the parameters' device. The flag lies where
+/// another parameter would, and so counts as written, which does no harm.
+template <class Def>
+struct Skippable : Def {
+  static constexpr auto kSpelling = [] {
+    constexpr std::string_view kPrefix = "skippable_";
+    std::array<char, kPrefix.size() + sizeof(Def::kName)> name{};
+    std::ranges::copy(Def::kName, std::ranges::copy(kPrefix, name.begin()).out);
+    return name;
+  }();
+  static constexpr const char* kName = kSpelling.data();
+
+  bool on_host(size_t input) const { return input < kFirstMember; }
+  void infer(Inputs inputs, std::span<Spec> results) const {
+    Def::infer(inputs.without_last(), results);
+  }
+  void check_call(Inputs inputs) const {
+    check_skip(inputs);
+    Def::check_call(inputs.without_last());
+  }
 };
 
 }  // namespace keen::detail

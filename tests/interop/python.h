@@ -8,7 +8,7 @@
 
 namespace keen::test {
 
-/// A Python with PyTorch, NumPy, safetensors, TensorBoard and Pillow, or null.
+/// A Python with PyTorch, NumPy, safetensors, TensorBoard, Pillow, transformers and gguf, or null.
 inline const char* python() {
   return std::getenv("KEEN_PYTHON");  // NOLINT(concurrency-mt-unsafe)
 }

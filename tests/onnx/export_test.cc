@@ -236,5 +236,16 @@ TEST_F(Export, WritesOpsOfOtherDomainsAndNoInvalidNode) {
   EXPECT_THAT(facts_of(path).ops, Contains("Bend"));
 }
 
+TEST(OnnxExport, WritesQuantisedWeightsAsTheirValues) {
+  const Tensor table = quantize(randn({6, 32}), Quantization::kQ4_0);
+  const auto function = [&](const Tensor& ids) {
+    return linear(embedding(table, ids), table) + table[1][3];
+  };
+  const Folder folder;
+  const Tensor ids = tensor({5, 0, 2});
+  trace(function, {ids}).save(folder.path() + "/packed.onnx");
+  EXPECT_TRUE(matches(onnx_import(folder.path() + "/packed.onnx")(ids)[0], function(ids), 1e-3));
+}
+
 }  // namespace
 }  // namespace keen::test

@@ -35,7 +35,7 @@ const Samples& table() {
           add_reduction_samples, add_network_samples, add_loss_samples, add_stateful_samples,
           add_formula_samples, add_layout_samples, add_statistic_samples, add_indexing_samples,
           add_algebra_samples, add_layer_samples, add_objective_samples, add_distribution_samples,
-          add_recurrence_samples}) {
+          add_recurrence_samples, add_quantization_samples}) {
       add(all);
     }
     return all;

@@ -162,6 +162,7 @@ void add_layer_samples(Samples& samples);
 void add_objective_samples(Samples& samples);
 void add_distribution_samples(Samples& samples);
 void add_recurrence_samples(Samples& samples);
+void add_quantization_samples(Samples& samples);
 
 }  // namespace keen::test
 

@@ -96,6 +96,25 @@ void add_update(Samples& samples, const char* name, Options options,
                        });
                      },
                      kStateful});
+
+  // The same with a step before each that overflows, and so must leave no trace.
+  Sample skipping = samples.back();
+  skipping.name = std::string("skippable_") + name;
+  skipping.op = [=](Tensors& x) {
+    const Dtype wide = detail::info(x[0].dtype()).compute;
+    const Tensor parameter = x[0].detach().to(wide).clone().requires_grad_();
+    Optimizer optimizer({parameter}, options);
+    optim::GradScaler scaler({.init_scale = 1});
+    for (int step = 1; step <= 3; ++step) {
+      for (const double gain : {HUGE_VAL, std::pow(0.5, step)}) {
+        parameter.mutable_grad() = x[step].detach().to(wide) * gain;
+        scaler.step(optimizer);
+        scaler.update();
+      }
+    }
+    return parameter.detach().to(x[0].dtype());
+  };
+  samples.push_back(skipping);
 }
 
 void add_sgd(Samples& samples, optim::SGDOptions o) {
