@@ -14,6 +14,16 @@ target_link_libraries(bench_files PRIVATE keen::keen)
 add_executable(bench_graphs EXCLUDE_FROM_ALL graphs.cc)
 target_link_libraries(bench_graphs PRIVATE keen::keen)
 
+add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
+target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)
+
+# For --llama, whose driver is in Python.
+if(keen_has_models)
+  add_executable(bench_llama EXCLUDE_FROM_ALL llama/keen_side.cc)
+  target_link_libraries(bench_llama PRIVATE keen::models)
+endif()
+
 set(KEEN_LIBTORCH "" CACHE PATH "A prefix with LibTorch, the benchmarks' peer")
 if(NOT KEEN_LIBTORCH)
   return()
@@ -36,10 +46,6 @@ endfunction()
 
 add_workers(bench side)
 add_workers(sweep sweep)
-
-add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
-target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)
 
 # For --onnx, whose peer is in Python.
 if(keen_has_onnx)

@@ -1,4 +1,4 @@
-# keen::static, keen::images_static and keen::onnx_static: the same objects, as archives. All of an
+# keen::static, keen::images_static and the like: the same objects, as archives. All of an
 # archive is linked, since kernels and ops register themselves and no call names them.
 
 # `shared` is a library, and `name` what follows keen:: for its static form.

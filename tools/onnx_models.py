@@ -24,7 +24,8 @@ class Scores(torch.nn.Module):
 
 def mobilenet() -> Any:
     """Random weights, with statistics that keep the activations from dying out."""
-    config = transformers.MobileNetV2Config(num_labels=1000)
+    config = transformers.MobileNetV2Config()
+    config.num_labels = 1000
     model = transformers.MobileNetV2ForImageClassification(config)
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

@@ -15,7 +15,7 @@ from . import peer
 from .sides import KeenSide, Settings, Side
 
 TURN_SECONDS = 0.1
-NOT_HERE = "resnet50_b1, gpt2_step (it needs Autocast), and every compiled row (they need compile)"
+NOT_HERE = "resnet50_b1, and every compiled row"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ ROWS = [
     Row("matmul", 0.98, tolerance=1e-2),
     Row("cnn_step", 1.5, tolerance=1e-3),
     Row("gpt_step", 1.5, tolerance=1e-3),
+    Row("gpt2_step", 1.0, tolerance=2e-2),
 ]
 
 
@@ -109,6 +110,8 @@ class Table:
             notes.append(f"{moved / timing.ours / 1e9:.0f} GB/s{share}")
         if row.name == "add_4" and self._settings.device != "cpu":
             notes.append("a launch, which the host bounds")
+        if row.name == "gpt2_step":
+            notes.append("bf16 autocast")
         if row.name == "matmul":
             notes.append(
                 f"bf16, {2 * self._settings.matmul_size**3 / timing.ours / 1e12:.3g} TFLOP/s"

@@ -67,7 +67,7 @@ Instance inference(Work work) {
 }
 
 template <class Net>
-Instance steps_of(const Tensor& x, const Tensor& y) {
+Instance steps_of(const Tensor& x, const Tensor& y, Dtype precision = kFloat32) {
   const auto net = std::make_shared<Net>();
   net->to(x.device());
   int64_t seed = 100;
@@ -79,6 +79,7 @@ Instance steps_of(const Tensor& x, const Tensor& y) {
   }
   const auto optimizer = std::make_shared<optim::AdamW>(net->parameters());
   return training([=] {
+    const Autocast mixed(precision);
     optimizer->zero_grad();
     Tensor loss = cross_entropy((*net)(x), y);
     loss.backward();
@@ -122,6 +123,12 @@ std::vector<Workload> workloads(const Settings& s) {
   add("gpt_step", [=] {
     return steps_of<Gpt>(labels({16, Gpt::kLength}, 1, Gpt::kVocabulary, device),
                          labels({16 * Gpt::kLength}, 2, Gpt::kVocabulary, device));
+  });
+  add("gpt2_step", [=] {
+    const int64_t batch = device.is_cpu() ? 1 : 16;
+    const int64_t length = device.is_cpu() ? 32 : Gpt2::kLength;
+    return steps_of<Gpt2>(labels({batch, length}, 1, Gpt2::kVocabulary, device),
+                          labels({batch * length}, 2, Gpt2::kVocabulary, device), kBFloat16);
   });
   return all;
 }

@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -10,10 +12,19 @@ from torch import Tensor, nn
 
 from .sides import Settings
 
-WIDTH = 128
-HEADS = 4
-LENGTH = 128
-VOCABULARY = 256
+
+@dataclass(frozen=True)
+class GptSizes:
+    width: int
+    heads: int
+    length: int
+    vocabulary: int
+    blocks: int
+    is_gpt2: bool
+
+
+GPT = GptSizes(128, 4, 128, 256, 4, is_gpt2=False)
+GPT2 = GptSizes(768, 12, 1024, 50257, 12, is_gpt2=True)
 
 
 def configure() -> None:
@@ -69,36 +80,41 @@ class Cnn(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, sizes: GptSizes) -> None:
         super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
-        self.qkv, self.out = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.up, self.down = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+        width = sizes.width
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.heads = sizes.heads
+        self.approximate = "tanh" if sizes.is_gpt2 else "none"
 
     def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.qkv(self.norm1(x)).unflatten(2, (3 * HEADS, -1)).transpose(1, 2).chunk(3, 1)
+        heads = self.qkv(self.norm1(x)).unflatten(2, (3 * self.heads, -1)).transpose(1, 2)
+        q, k, v = heads.chunk(3, 1)
         y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(y.transpose(1, 2).flatten(2))
-        x = x + self.down(F.gelu(self.up(self.norm2(x))))
+        x = x + self.down(F.gelu(self.up(self.norm2(x)), approximate=self.approximate))
         return x
 
 
 class Gpt(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, sizes: GptSizes) -> None:
         super().__init__()
-        self.tokens = nn.Parameter(torch.zeros(VOCABULARY, WIDTH))
-        self.positions = nn.Parameter(torch.zeros(LENGTH, WIDTH))
-        self.blocks = nn.Sequential(*(Block() for _ in range(4)))
-        self.norm = nn.LayerNorm(WIDTH)
-        self.head = nn.Linear(WIDTH, VOCABULARY)
+        self.tokens = nn.Parameter(torch.zeros(sizes.vocabulary, sizes.width))
+        self.positions = nn.Parameter(torch.zeros(sizes.length, sizes.width))
+        self.blocks = nn.Sequential(*(Block(sizes) for _ in range(sizes.blocks)))
+        self.norm = nn.LayerNorm(sizes.width)
+        self.head = None if sizes.is_gpt2 else nn.Linear(sizes.width, sizes.vocabulary)
 
     def forward(self, text: Tensor) -> Tensor:
-        x = self.blocks(F.embedding(text, self.tokens) + self.positions)
-        scores: Tensor = self.head(self.norm(x))
+        x = self.blocks(F.embedding(text, self.tokens) + self.positions[: text.size(1)])
+        x = self.norm(x)
+        scores: Tensor = F.linear(x, self.tokens) if self.head is None else self.head(x)
         return scores.flatten(0, 1)
 
 
-def steps_of(net: nn.Module, x: Tensor, y: Tensor, device: str) -> PeerSide:
+def steps_of(net: nn.Module, x: Tensor, y: Tensor, device: str, mixed: bool = False) -> PeerSide:
     net.to(device)
     drawn = [weight for name, weight in net.state_dict().items() if "norm" not in name]
     for seed, weight in enumerate(drawn, 101):
@@ -108,7 +124,8 @@ def steps_of(net: nn.Module, x: Tensor, y: Tensor, device: str) -> PeerSide:
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        loss = F.cross_entropy(net(x), y)
+        with torch.autocast(x.device.type, torch.bfloat16) if mixed else nullcontext():
+            loss = F.cross_entropy(net(x), y)
         torch.autograd.backward(loss)
         optimizer.step()
         return loss
@@ -143,9 +160,12 @@ def variants_of(name: str, s: Settings) -> Iterator[tuple[str, PeerSide]]:
         yield "row-major", steps_of(Cnn(), x, y, s.device)
         net = Cnn().to(memory_format=torch.channels_last)
         yield "channels-last", steps_of(net, x.to(memory_format=torch.channels_last), y, s.device)
-    elif name == "gpt_step":
-        text = labels((16, LENGTH), 1, VOCABULARY, s.device)
-        yield "", steps_of(Gpt(), text, labels((16 * LENGTH,), 2, VOCABULARY, s.device), s.device)
+    elif name in ("gpt_step", "gpt2_step"):
+        sizes = GPT if name == "gpt_step" else GPT2
+        shape = (1, 32) if sizes.is_gpt2 and s.device == "cpu" else (16, sizes.length)
+        text = labels(shape, 1, sizes.vocabulary, s.device)
+        following = labels((text.numel(),), 2, sizes.vocabulary, s.device)
+        yield "", steps_of(Gpt(sizes), text, following, s.device, mixed=sizes.is_gpt2)
     else:
         with torch.inference_mode():
             side = PeerSide(inference_of(name, s), s.device)

@@ -12,7 +12,7 @@ pages=(README.md)
 cd "$ROOT"
 for page in docs/*.md; do
   part=$(basename "$page" .md)
-  [[ $part =~ ^(images|onnx)$ && ! -e $PREFIX/lib/libkeen_$part.so ]] || pages+=("$page")
+  [[ $part =~ ^(images|models|onnx)$ && ! -e $PREFIX/lib/libkeen_$part.so ]] || pages+=("$page")
 done
 
 # A block with a main() is a program. One that starts with a struct stands in a namespace, and any

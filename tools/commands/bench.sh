@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# usage: ./run bench [OPTION...] | --files | --graphs
+# usage: ./run bench [OPTION...] | --files | --graphs | --llama [--threads N] [--rounds N]
 #
 # Times Keen and LibTorch side by side.
 #
@@ -13,6 +13,7 @@
 #   --sweep         times 200 single ops at drawn shapes, dtypes and layouts instead
 #   --seed N        draws another sweep (0)
 #   --onnx          times two ONNX models beside ONNX Runtime instead
+#   --llama         times a quantised language model beside llama.cpp instead, which it builds first
 #   --graphs        times the compilation of graphs and the executor's overhead instead
 #   --files         times the loading of CSV and safetensors files instead; needs 1 GB in TMPDIR
 #
@@ -22,6 +23,12 @@ if [[ ${1:-} =~ ^--(files|graphs)$ ]]; then
   configure release
   build_targets "bench_${1#--}"
   exec "$BUILD/bin/bench_${1#--}"
+fi
+if [[ ${1:-} == --llama ]]; then
+  # shellcheck source=tools/llama_cpp.sh
+  source "$KEEN_ROOT/tools/llama_cpp.sh"
+  compare_with_llama_cpp "${@:2}"
+  exit
 fi
 peer=$(conda_env peer)
 [[ -n $(conda_tool) ]] || fail "the benchmarks need micromamba, mamba or conda on the path"

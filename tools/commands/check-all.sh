@@ -11,6 +11,9 @@
 #   large_graph  a graph of over 2 GB is saved, loaded and run, as ONNX too
 #   export       the main job reaches 0.91 compiled, and keen run of its export has that accuracy
 #   onnx         ONNX's node tests, exports to four opsets in ONNX Runtime, and four real models
+#   pretrained   GPT-2, SmolLM2 and ResNet-18 from the hub answer as in transformers and timm
+#   perplexity   quantised GPT-2 is within 1% of llama.cpp's on the same files, and of float32 at Q8_0
+#   precision    the main job reaches 0.91 in bfloat16 and in float16
 #   mlir         MLIR's own mlir-opt reads Keen's text, and Keen reads what that prints; needs apt
 #   instrument   the libraries build with AddressSanitizer and UndefinedBehaviorSanitizer
 #   equip        so do the tests
@@ -39,6 +42,8 @@ source "$KEEN_ROOT/tools/gpu_checks.sh"
 source "$KEEN_ROOT/tools/graph_checks.sh"
 # shellcheck source=tools/install_checks.sh
 source "$KEEN_ROOT/tools/install_checks.sh"
+# shellcheck source=tools/llama_cpp.sh
+source "$KEEN_ROOT/tools/llama_cpp.sh"
 
 # Runs the main job, and prints what it says without the speeds.
 train_and_check() {
@@ -52,6 +57,21 @@ train_and_check() {
 check_conformance() { "$KEEN_ROOT/run" conformance --seed 0; }
 
 check_speed() { "$KEEN_ROOT/run" conformance --speed; }
+
+check_pretrained() {
+  local python
+  python=$(conda_env pretrained)/bin/python
+  configure release
+  build_targets models_test
+  KEEN_PYTHON=$python "$BUILD/bin/models_test" --gtest_also_run_disabled_tests --gtest_filter='*Real*'
+}
+
+check_perplexity() { compare_with_llama_cpp --perplexity; }
+
+check_precision() {
+  train_and_check --precision bf16 >/dev/null
+  train_and_check --precision f16 --compile >/dev/null
+}
 
 check_instrument() {
   configure sanitize
@@ -146,6 +166,7 @@ check_compile() {
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
+  pretrained perplexity precision \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
   cuda nvrtc faults coverage system_build system arm_build arm accuracy compile latency \
   install fetch tidy

@@ -9,6 +9,7 @@
 #   --seed N        for the first weights and the order of the images (0)
 #   --threads N     CPU threads (one for each core)
 #   --device NAME   where to train (the fastest there is)
+#   --precision P   f32, or bf16 or f16 for mixed precision (f32)
 #   --compile       replays a trace of the step, with the same results
 #   --export FILE   saves the trained network as a graph, in .keen, .mlir or .onnx
 #   --data DIR      the folder with the four IDX files, gzipped or not (installed or downloaded)

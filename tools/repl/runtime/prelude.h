@@ -7,6 +7,9 @@
 #if __has_include(<keen/images.h>)
 #include <keen/images.h>
 #endif
+#if __has_include(<keen/models.h>)
+#include <keen/models.h>
+#endif
 #if __has_include(<keen/onnx.h>)
 #include <keen/onnx.h>
 #endif
