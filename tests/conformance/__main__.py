@@ -24,6 +24,9 @@ from .worker import Refusal, Worker, WorkerDiedError
 COLUMNS = ["cases", "refused", "gradients", "second", "deliberate", "mismatches"]
 # The functions of ops/ that compute nothing. Other tests cover them.
 NOT_OPS = {"call", "default_generator", "from_span", "manual_seed", "register_kernel", "tensor"}
+# PyTorch has none of these formats. tests/interop compares them with GGUF's own code.
+NOT_OPS |= {"quantize", "dequantize", "packed_bytes", "from_packed_bytes"}
+NOT_OPS |= {"quantization_named", "quantization_of", "to_string"}
 
 
 # PyTorch lacks a derivative of these. Finite differences check Keen's.

@@ -31,6 +31,7 @@ StateDict read_inputs(const std::string& path, const GraphSignature& signature) 
   switch (detail::format_of(*file)) {
     case detail::Format::kSafetensors: return detail::read_safetensors(file);
     case detail::Format::kZip: return detail::read_npz(*file);
+    case detail::Format::kGguf:
     case detail::Format::kShardIndex: return load(path);
     case detail::Format::kNpy: break;
   }
