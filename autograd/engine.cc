@@ -207,7 +207,9 @@ void Engine::deliver(Node* node, Tensor gradient) {
     }
     std::swap(sum.gradient, gradient);
   }
-  heap_.push_back({node->sequence, node, std::move(gradient)});
+  const bool is_early = handover_ != nullptr && node->op == nullptr;
+  heap_.push_back(
+      {is_early ? handover_->turn_of(*node) : node->sequence, node, std::move(gradient)});
   std::push_heap(heap_.begin(), heap_.end());
 }
 
@@ -324,19 +326,22 @@ void Engine::run() {
   const Uncast uncast;
   TraceListener* trace = trace_listener();
   if (trace != nullptr) trace->note_backward();
+  handover_ = Handover::of(roots_, create_graph_);
   // Every derivative and every hook runs before any gradient changes.
   PooledVector<Task> keepers;
   while (advance()) {
     if (node_->op == nullptr) {
       if (trace != nullptr) trace->use_gradient(*static_cast<Leaf*>(node_));
       check_can_gather(*static_cast<Leaf*>(node_), grad_);
-      keepers.push_back({0, node_, std::move(grad_)});
+      if (handover_ == nullptr || !handover_->take(*static_cast<Leaf*>(node_), grad_))
+        keepers.push_back({0, node_, std::move(grad_)});
       continue;
     }
     if (node_->extras != nullptr && node_->extras->retainer != nullptr) [[unlikely]]
       keepers.push_back({0, node_, grad_});
     derive();
   }
+  if (handover_ != nullptr) handover_->finish();
   for (Task& keeper : keepers) {
     grad_ = std::move(keeper.gradient);
     keeper.node->op == nullptr ? gather(*static_cast<Leaf*>(keeper.node))

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <keen/autograd/handover.h>
 #include <keen/autograd/node.h>
 #include <keen/dispatch/backward.h>
 
@@ -113,6 +114,8 @@ class Engine final : public Backward {
   uint64_t first_hooked_ = 0;
   Node* node_ = nullptr;
   PooledVector<NodePtr> roots_;
+  /// With one, a leaf's turn comes as soon as its gradient is whole.
+  std::unique_ptr<Handover> handover_;
   PooledVector<Task> heap_;
   /// The sums so far, of nodes that more than one edge may lead to.
   NodeMap<Sum> partial_;

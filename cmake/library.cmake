@@ -113,5 +113,5 @@ function(keen_uses_hash_tables)
   endif()
 endfunction()
 
-keen_uses_hash_tables(autograd/engine.cc autograd/grad.cc ops/cpu/onednn.cc ops/cuda/convolution.cc
-  ops/cuda/first_use.cc ops/cuda/matmul.cc)
+keen_uses_hash_tables(autograd/engine.cc autograd/grad.cc autograd/handover.cc ops/cpu/onednn.cc
+  ops/cuda/convolution.cc ops/cuda/first_use.cc ops/cuda/matmul.cc)

@@ -122,6 +122,7 @@ struct ProgressBar::State {
   }
 
   void write(std::string_view text) const {
+    if (options.quiet) return;
     std::fwrite(text.data(), 1, text.size(), options.file);
     std::fflush(options.file);
   }

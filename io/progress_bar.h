@@ -19,6 +19,8 @@ struct ProgressBarOptions {
   int64_t initial = 0;
   /// It must stay open until the bar is closed. A write that fails is no error.
   std::FILE* file = stdout;
+  /// Shows nothing, as for all ranks but one.
+  bool quiet = false;
 };
 
 /// Shows how far a loop has come, with the means of its metrics and its speed. On a terminal it

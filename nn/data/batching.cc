@@ -53,7 +53,8 @@ Tensor stack_padded(const std::vector<Tensor>& tensors, Scalar value) {
   return result;
 }
 
-Facts batched(Facts facts, int64_t size, bool drop_last) {
+Facts batched(Facts facts, int64_t size, bool drop_last, const data::BatchShare& share) {
+  if (share.agree_on_seed) facts.agree_on_seed = share.agree_on_seed;
   if (facts.has_size()) {
     facts.size = facts.size / size + (!drop_last && facts.size % size != 0 ? 1 : 0);
   }
@@ -65,11 +66,13 @@ Facts batched(Facts facts, int64_t size, bool drop_last) {
 class Batch final : public Stage {
  public:
   /// It pads if there are `pad_values`, one for each tensor.
-  Batch(StagePtr input, int64_t size, bool drop_last, std::vector<Scalar> pad_values)
-      : Stage(batched(input->facts(), size, drop_last)),
+  Batch(StagePtr input, int64_t size, bool drop_last, data::BatchShare share,
+        std::vector<Scalar> pad_values)
+      : Stage(batched(input->facts(), size, drop_last, share)),
         input_(std::move(input)),
         size_(size),
         drop_last_(drop_last),
+        share_(std::move(share)),
         pad_values_(std::move(pad_values)) {}
 
   Cursor open(const Run& run, Keys keys) const override {
@@ -77,25 +80,55 @@ class Batch final : public Stage {
     return [this, keys, input = input_->open(run, members(keys))]() mutable -> std::optional<Item> {
       const std::optional<Key> key = keys();
       if (!key) return std::nullopt;
-      const int64_t count = count_in(*key);
+      Part part = asked_for(*key);
       std::vector<Item> items;
-      while (input && std::ssize(items) < count) {
+      while (input && std::ssize(items) < part.count) {
         if (std::optional<Item> item = input()) {
           items.push_back(std::move(*item));
         } else {
           input = nullptr;
         }
       }
-      if (items.empty() || (drop_last_ && std::ssize(items) < size_)) return std::nullopt;
-      return join(items);
+      if (items.empty() || (drop_last_ && std::ssize(items) < part.count)) return std::nullopt;
+      if (input_->facts().size == kUnknown) {
+        part = own_part(std::ssize(items));
+        items.erase(items.begin(), items.begin() + part.first);
+        items.resize(part.count);
+      }
+      return part.of(join(items));
     };
   }
 
  private:
-  /// How many items a batch has, unless the input ends unforeseen.
-  int64_t count_in(Key key) const {
+  /// Some items of a batch.
+  struct Part {
+    Item of(Item batch) const {
+      for (Tensor& column : batch) {
+        if (is_for_shapes) column = column.narrow(0, 0, 0).clone();
+      }
+      return batch;
+    }
+
+    int64_t first = 0;
+    int64_t count = 0;
+    /// The share is empty, and has one item only to learn its shapes from.
+    bool is_for_shapes = false;
+  };
+
+  Part own_part(int64_t count) const {
+    const int64_t each = count / share_.count;
+    const int64_t extra = count % share_.count;
+    if (each == 0 && share_.index >= extra) return {0, std::min<int64_t>(count, 1), true};
+    return {share_.index * each + std::min(share_.index, extra),
+            each + (share_.index < extra ? 1 : 0)};
+  }
+
+  /// An input that may end unforeseen is asked for the whole batch, since any may be the last.
+  Part asked_for(Key key) const {
     const int64_t limit = input_->facts().limit();
-    return key.index > limit / size_ ? 0 : std::min(size_, limit - key.index * size_);
+    const int64_t count =
+        key.index > limit / size_ ? 0 : std::min(size_, limit - key.index * size_);
+    return input_->facts().size == kUnknown ? Part{0, count} : own_part(count);
   }
 
   /// The keys of the items in these batches.
@@ -105,9 +138,10 @@ class Batch final : public Stage {
       if (left == 0) {
         const std::optional<Key> batch = batches();
         if (!batch) return std::nullopt;
-        left = count_in(*batch);
+        const Part part = asked_for(*batch);
+        left = part.count;
         if (left == 0) return std::nullopt;
-        next = {batch->round, batch->index * size_};
+        next = {batch->round, batch->index * size_ + part.first};
       }
       --left;
       return Key{next.round, next.index++};
@@ -118,9 +152,11 @@ class Batch final : public Stage {
     return [this, &run, keys = std::move(keys)]() -> std::optional<Item> {
       const std::optional<Key> key = keys();
       if (!key) return std::nullopt;
-      std::vector<Key> rows(count_in(*key));
-      for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = {key->round, key->index * size_ + i};
-      return input_->gather(run, std::move(rows));
+      const Part part = asked_for(*key);
+      std::vector<Key> rows(part.count);
+      for (int64_t i = 0; i < part.count; ++i)
+        rows[i] = {key->round, key->index * size_ + part.first + i};
+      return part.of(input_->gather(run, std::move(rows)));
     };
   }
 
@@ -139,23 +175,27 @@ class Batch final : public Stage {
   StagePtr input_;
   int64_t size_;
   bool drop_last_;
+  data::BatchShare share_;
   std::vector<Scalar> pad_values_;
 };
 
-void check_size(const char* op, int64_t size) {
+void check_size(const char* op, int64_t size, const data::BatchShare& share) {
+  if (share.index < 0 || share.index >= share.count)
+    fail(ErrorKind::kValue, op, "there is no share {} of {}", share.index, share.count);
   if (size < 1) fail(ErrorKind::kValue, op, "expected a positive size, but got {}", size);
 }
 
 }  // namespace
 
 StagePtr batch(const StagePtr& input, int64_t size, const data::BatchOptions& options) {
-  check_size("batch", size);
-  return std::make_shared<Batch>(input, size, options.drop_last, std::vector<Scalar>());
+  check_size("batch", size, options.share);
+  return std::make_shared<Batch>(input, size, options.drop_last, options.share,
+                                 std::vector<Scalar>());
 }
 
 StagePtr padded_batch(const StagePtr& input, size_t width, int64_t size,
                       const data::PaddedBatchOptions& options) {
-  check_size("padded_batch", size);
+  check_size("padded_batch", size, options.share);
   std::vector<Scalar> values = options.pad_values;
   if (values.size() > 1 && values.size() != width) {
     fail(ErrorKind::kValue, "padded_batch",
@@ -164,7 +204,7 @@ StagePtr padded_batch(const StagePtr& input, size_t width, int64_t size,
   }
   const Scalar common = values.empty() ? Scalar(0) : values[0];
   values.resize(width, common);
-  return std::make_shared<Batch>(input, size, options.drop_last, std::move(values));
+  return std::make_shared<Batch>(input, size, options.drop_last, options.share, std::move(values));
 }
 
 }  // namespace keen::detail::stages

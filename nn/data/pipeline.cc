@@ -81,6 +81,9 @@ class PassLoop {
       const uint64_t drawn = draw_seed(default_generator());
       if (!progress_->seed) progress_->seed = drawn;
     }
+    if (const stages::Facts& facts = stage_->facts();
+        facts.agree_on_seed && takes_default_seed(facts))
+      progress_->seed = facts.agree_on_seed(progress_->seed.value_or(0));
     run_.seed = progress_->seed.value_or(0);
     progress_->next_pass = std::max(progress_->next_pass, place_.pass + 1);
     progress_->start = {.pass = progress_->next_pass};

@@ -55,6 +55,7 @@ struct Facts {
   bool shuffles = false;
   std::optional<uint64_t> seed = {};
   std::vector<Device> gpus = {};
+  std::function<uint64_t(uint64_t)> agree_on_seed = {};
 };
 
 /// What the cursors of one pass share. It outlives them.

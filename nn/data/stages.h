@@ -26,13 +26,24 @@ struct ShuffleOptions {
   int64_t buffer_size = 1024;
 };
 
+/// Which part of each batch a process takes, as distributed::Group::share() gives it. The parts
+/// differ by one item at most, and may be empty. A state is the same for any share.
+struct BatchShare {
+  int64_t count = 1;
+  int64_t index = 0;
+  /// Given the seed that this process would shuffle with, returns the one that all use.
+  std::function<uint64_t(uint64_t)> agree_on_seed = {};
+};
+
 struct BatchOptions {
   bool drop_last = false;  ///< Leaves out a last batch that is not full.
+  BatchShare share = {};
 };
 
 struct PaddedBatchOptions {
   std::vector<Scalar> pad_values = {};  ///< One for each tensor, or one for all. Without any, 0.
   bool drop_last = false;
+  BatchShare share = {};
 };
 
 }  // namespace data

@@ -2,6 +2,8 @@
 
 #include <keen/nn/layers/weights.h>
 #include <keen/ops/composing.h>
+#include <keen/ops/copies.h>
+#include <keen/ops/creation.h>
 #include <keen/ops/draws.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/rearranging.h>
@@ -45,11 +47,35 @@ Tensor ChannelNorm::over_batch(const Tensor& x, int rank) const {
     double share = momentum.value_or(0);
     if (!momentum && counts && !x.device().is_meta())
       share = 1 / (num_batches_tracked.item<double>() + 1);
-    Tensor result = batch_norm(x, weight, bias, running_mean, running_var,
-                               is_training() || !running_mean.defined(), share, eps);
+    Tensor result = sum_over_ranks && is_training()
+                        ? over_ranks(x, share)
+                        : batch_norm(x, weight, bias, running_mean, running_var,
+                                     is_training() || !running_mean.defined(), share, eps);
     if (counts) num_batches_tracked.add_(1);
     return result;
   });
+}
+
+Tensor ChannelNorm::over_ranks(const Tensor& x, double share) const {
+  const Uncast uncast;
+  // Channels last, so that their statistics broadcast.
+  const Tensor rows = x.to(info(x.dtype()).compute).movedim(1, -1);
+  Ints dims;
+  for (int64_t dim = 0; dim < x.dim() - 1; ++dim) dims.push_back(dim);
+  const Tensor own_count = ones_like(rows.narrow(-1, 0, 1)).sum(dims);
+  const Tensor sums = sum_over_ranks(cat({own_count, rows.sum(dims)}));
+  const Tensor count = sums[0].detach();
+  const Tensor mean = sums.slice(0, 1) / count;
+  const Tensor centred = rows - mean;
+  const Tensor squares = sum_over_ranks(square(centred).sum(dims));
+  if (running_mean.defined() && !is_recomputing()) {
+    const NoGradGuard no_grad;
+    running_mean.lerp_(mean.to(running_mean.dtype()), share);
+    running_var.lerp_((squares / (count - 1).clamp_min(1)).to(running_var.dtype()), share);
+  }
+  const Tensor scale = rsqrt(squares / count + eps);
+  const Tensor y = weight.defined() ? addcmul(bias, centred, scale * weight) : centred * scale;
+  return as_new(y.to(x.dtype()).movedim(-1, 1));
 }
 
 Tensor ChannelNorm::over_samples(const Tensor& x, int rank) const {

@@ -40,6 +40,8 @@ struct ChannelNorm : nn::Module {
   nn::Buffer num_batches_tracked;
   double eps;
   std::optional<double> momentum;
+  /// If set, the batch's statistics in training are those of all processes.
+  std::function<Tensor(const Tensor&)> sum_over_ranks;
 
  protected:
   ChannelNorm(int64_t num_features, const nn::BatchNormOptions& options);
@@ -50,6 +52,7 @@ struct ChannelNorm : nn::Module {
 
  private:
   void check_input(const char* name, const Tensor& x, bool rank_fits, int64_t dim) const;
+  Tensor over_ranks(const Tensor& x, double share) const;
 
   int64_t num_features_;
 };

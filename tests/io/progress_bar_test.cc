@@ -59,6 +59,16 @@ TEST(ProgressBar, WritesAPlainLineAfterEachQuarter) {
                                           "epoch 4/4  8/8  loss 4.5000  [0-9]+ images/s\n"));
 }
 
+TEST(ProgressBar, WritesNothingIfItIsQuiet) {
+  Screen pipe;
+  {
+    ProgressBar bar("epoch", 1, {.file = pipe.file(), .quiet = true});
+    bar.advance();
+    bar.print("done");
+  }
+  EXPECT_EQ(pipe.finish(), "");
+}
+
 TEST(ProgressBar, ShowsTheLastStepOnceHoweverTheLoopEnds) {
   EXPECT_THAT(plain_lines(2, 0, advancing(2)), ElementsAre("run  1/2", "run  2/2"));
   EXPECT_THAT(plain_lines(100, 0, advancing(30)), ElementsAre("run  25/100", "run  30/100"));
