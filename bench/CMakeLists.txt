@@ -18,6 +18,11 @@ add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
 target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)
 
+# For --ranks, whose driver and peer are in Python.
+add_executable(bench_ranks EXCLUDE_FROM_ALL ranks/keen_side.cc)
+target_include_directories(bench_ranks PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_ranks PRIVATE keen::distributed)
+
 # For --llama, whose driver is in Python.
 if(keen_has_models)
   add_executable(bench_llama EXCLUDE_FROM_ALL llama/keen_side.cc)

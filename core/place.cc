@@ -19,8 +19,9 @@ namespace {
 
 /// Whether `path` is Keen's, or a header whose inline code stands between it and the user's line.
 bool is_library_header(std::string_view path) {
-  constexpr std::array kLayers = {"core/", "device/", "dispatch/", "ops/",    "autograd/", "graph/",
-                                  "io/",   "nn/",     "images/",   "models/", "onnx/"};
+  constexpr std::array kLayers = {"core/",        "device/", "dispatch/", "ops/",
+                                  "autograd/",    "graph/",  "io/",       "nn/",
+                                  "distributed/", "images/", "models/",   "onnx/"};
   constexpr std::string_view kThisFile = __FILE__;
   const std::string sources(kThisFile.substr(0, kThisFile.rfind("core/")));
   const auto has = [&](const std::string& part) { return path.find(part) != std::string::npos; };
@@ -109,7 +110,7 @@ bool is_in_keen(const void* address) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return name.starts_with("libkeen.so") || name.starts_with("libkeen_images.so") ||
          name.starts_with("libkeen_models.so") || name.starts_with("libkeen_onnx.so") ||
-         name.starts_with("libkeen_repl.so");
+         name.starts_with("libkeen_distributed.so") || name.starts_with("libkeen_repl.so");
 }
 
 }  // namespace

@@ -42,6 +42,7 @@ if(NOT KEEN_SANITIZE)
   target_compile_definitions(interop_test PRIVATE KEEN_DLPACK_BRIDGE="$<TARGET_FILE:dlpack_bridge>")
 endif()
 
+add_subdirectory(distributed)
 if(keen_has_images)
   file(GLOB sources CONFIGURE_DEPENDS images/*_test.cc)
   add_executable(images_test ${sources})

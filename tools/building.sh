@@ -8,9 +8,7 @@ configure() {
   shift
   use_toolchain
   BUILD=${KEEN_BUILD_ROOT:-$KEEN_ROOT/build}/$preset
-  local cuda='' onnx='' gpu_tools
-  gpu_tools=$(conda_prefix gpu-tests)
-  [[ -n $KEEN_PREFIX && -e $gpu_tools/.complete ]] || gpu_tools=
+  local cuda='' onnx=''
   if [[ -n $KEEN_PREFIX && ${KEEN_CUDA:-ON} == ON && $(uname -m) == x86_64 ]]; then
     cuda=$(conda_env cuda) || exit
   fi
@@ -18,9 +16,15 @@ configure() {
     onnx=$(conda_env onnx) || exit
   fi
   local settings=("-DCMAKE_PREFIX_PATH=$KEEN_PREFIX" "-DKEEN_WERROR=${KEEN_WERROR:-OFF}"
-    "-DKEEN_CUDA=${KEEN_CUDA:-ON}" "-DKEEN_CUDA_ROOT=$cuda" "-DKEEN_GPU_TOOLS=$gpu_tools"
+    "-DKEEN_CUDA=${KEEN_CUDA:-ON}" "-DKEEN_CUDA_ROOT=$cuda" "-DKEEN_GPU_TOOLS=$(if_installed gpu-tests)"
+    "-DKEEN_MPI_ROOT=$(if_installed mpi)" "-DKEEN_NCCL_ROOT=$(if_installed nccl)"
     "-DKEEN_ONNX=${KEEN_ONNX:-ON}" "-DKEEN_ONNX_ROOT=$onnx" "$@")
   locked "$BUILD.lock" configure_unless_done "$preset" "${settings[@]}"
+}
+
+# Prints the folder of a conda environment that only some commands install, if one has.
+if_installed() {
+  if [[ -n $KEEN_PREFIX && -e $(conda_prefix "$1")/.complete ]]; then conda_prefix "$1"; fi
 }
 
 configure_unless_done() {

@@ -17,6 +17,7 @@ PAGES = {
     "nn": ("Modules, optimisers and data", ["nn"]),
     "graph": ("Graphs", ["graph"]),
     "io": ("Files, printing and plots", ["io"]),
+    "distributed": ("Training across processes", ["distributed"]),
     "optional": ("Images, pretrained models and ONNX", ["images", "models", "onnx"]),
 }
 # Overloads and helpers that would only repeat or obscure their neighbours.
@@ -36,7 +37,7 @@ class Entry:
 def public_headers(layers: list[str]) -> list[str]:
     script = ROOT / "tools" / "install" / "public_headers.sh"
     names = subprocess.check_output(
-        ["bash", script, ROOT, "keen.h", "images.h", "models.h", "onnx.h"], text=True
+        ["bash", script, ROOT, "keen.h", "distributed.h", "images.h", "models.h", "onnx.h"], text=True
     )
     return sorted(n for n in names.split() if n.split("/")[0] in layers and n.endswith(".h"))
 

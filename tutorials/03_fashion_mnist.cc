@@ -5,6 +5,7 @@
 // The data is Fashion-MNIST, by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research:
 // 60,000 grey images of 28 by 28 pixels to learn from, and 10,000 to be tested on.
 
+#include <keen/distributed.h>
 #include <keen/keen.h>
 
 #include <CLI/CLI.hpp>
@@ -32,8 +33,11 @@ struct Settings {
   int batch_size = 128;
   double lr = 3e-3;
   int64_t seed = 0;
+  // The processes that train together, as 17_data_parallel.cc explains. Usually there is one.
+  distributed::Group ranks = distributed::world();
+  bool reports = ranks.rank() == 0;
   int threads = get_num_threads();
-  std::string device = to_string(best_device());
+  std::string device = to_string(ranks.device());
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string checkpoint;
   bool resume = false;
@@ -50,10 +54,12 @@ static Tensor normalise(const Tensor& images) { return (images / 255 - 0.2860) /
 
 // Returns 0, or the exit status for the signal that stopped it.
 static int train(Net& net, const data::LabelledImages& examples, const Settings& settings) {
+  const distributed::DataParallel parallel(net);
+
   // Each pass over this pipeline shuffles anew.
   const auto batches = data::from_tensors(examples.images, examples.labels)
                            .shuffle()
-                           .batch(settings.batch_size)
+                           .batch(settings.batch_size, {.share = settings.ranks.share()})
                            .to(settings.device);
 
   // The learning rate rises to its peak and then falls to almost nothing.
@@ -66,10 +72,11 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
   optim::GradScaler scaler({.enabled = scales});
 
   const auto learn = [&](const Tensor& images, const Tensor& labels) {
-    const Autocast mixed(
-        settings.precision);  // The layers compute in it; the weights stay float32.
+    // The layers compute in this precision, and the weights stay float32.
+    const Autocast mixed(settings.precision);
     optimizer.zero_grad();
-    const Tensor loss = cross_entropy(net(normalise(images)), labels);
+    const Tensor loss =
+        settings.ranks.mean(cross_entropy(net(normalise(images)), labels), labels.size(0));
     scaler.scale(loss).backward();  // Works out how each weight affects the loss,
     scaler.step(optimizer);         // and moves each to lower it.
     scaler.update();
@@ -80,30 +87,31 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
   const InterruptGuard interrupt;  // Ctrl-C now lets the step finish.
 
   // With all this, a stopped run goes on as if it never had been.
-  std::optional<Checkpoint> state;
+  std::optional<distributed::Checkpoint> state;
   if (!settings.checkpoint.empty()) {
-    state = Checkpoint(
+    state = distributed::Checkpoint(
         settings.checkpoint,
         {{"net", net}, {"optimizer", optimizer}, {"schedule", schedule}, {"data", batches}});
     if (scales) state->add({"scaler", scaler});
-    if (settings.resume && state->resume())
-      fmt::print("going on after step {}\n", schedule.last_epoch());
-    else
+    if (!settings.resume || !state->resume())
       state->save();  // A path that cannot be written should fail now, and not after an hour.
+    else if (settings.reports)
+      fmt::print("going on after step {}\n", schedule.last_epoch());
   }
   std::optional<SummaryWriter> log;
-  if (!settings.logdir.empty())
+  if (!settings.logdir.empty() && settings.reports)
     log.emplace(settings.logdir, SummaryWriterOptions{.purge_step = schedule.last_epoch() + 1});
 
   std::vector<int64_t> steps;
   std::vector<Tensor> losses;
   while (batches.pass() < settings.epochs) {
-    ProgressBar progress(fmt::format("epoch {}/{}", batches.pass() + 1, settings.epochs),
-                         batches.size(), {.unit = "images", .initial = batches.position()});
+    ProgressBar progress(
+        fmt::format("epoch {}/{}", batches.pass() + 1, settings.epochs), batches.size(),
+        {.unit = "images", .initial = batches.position(), .quiet = !settings.reports});
     for (auto [images, labels] : batches) {
       const Tensor loss = settings.compile ? replay(images, labels) : learn(images, labels);
       schedule.step();
-      progress.advance(images.size(0), {{"loss", loss}});
+      progress.advance(images.size(0) * settings.ranks.size(), {{"loss", loss}});
 
       const int64_t step = schedule.last_epoch();
       steps.push_back(step);
@@ -113,12 +121,12 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
         log->add_scalar("train/lr", optimizer.lr(), step);
         log->add_scalar("data/seconds_waited", batches.seconds_waited(), step);
       }
-      const bool stops = interrupt.requested();
+      const bool stops = settings.ranks.any(interrupt.requested());
       if (state && (stops || step % settings.save_every == 0)) state->save();
       if (stops) {
         progress.print(state ? "saved to " + state->path() + "; --resume goes on from there"
                              : "stopped; with --checkpoint FILE it would have saved");
-        return interrupt.exit_status();
+        return interrupt.requested() ? interrupt.exit_status() : 1;
       }
     }
     if (state) state->save();
@@ -126,7 +134,8 @@ static int train(Net& net, const data::LabelledImages& examples, const Settings&
     for (const auto& [name, weights] : net.state_dict())
       log->add_histogram(name, weights, schedule.last_epoch());
   }
-  if (!losses.empty()) plot(steps, losses, {.title = "training loss", .x_label = "step"});
+  if (!losses.empty() && settings.reports)
+    plot(steps, losses, {.title = "training loss", .x_label = "step"});
   return 0;
 }
 
@@ -203,10 +212,14 @@ int main(int argc, char** argv) try {
           "--export needs a .keen, .mlir or .onnx file in a folder that exists");
   }
   const data::Mnist mnist = data::load_mnist(settings.data);
-  fmt::print("training on {} images, on {} with {} thread(s)\n", mnist.train.images.size(0),
-             settings.device, settings.threads);
+  if (settings.reports) {
+    fmt::print("training on {} images, on {} with {} thread(s) in each of {} process(es)\n",
+               mnist.train.images.size(0), settings.device, settings.threads,
+               settings.ranks.size());
+  }
 
   if (const int status = train(net, mnist.train, settings)) return status;
+  if (!settings.reports) return 0;
   if (!settings.export_to.empty()) export_graph(net, settings);
 
   const Tensor counts = confusion_matrix(net, mnist.test, settings.device);

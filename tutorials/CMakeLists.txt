@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
 foreach(source IN LISTS sources)
   # A program has its tutorial's name without the number.
   string(REGEX REPLACE "^[0-9]+_(.*)\\.cc$" "\\1" name ${source})
-  file(STRINGS ${source} parts REGEX "^#include <keen/(images|models|onnx)\\.h>")
+  file(STRINGS ${source} parts REGEX "^#include <keen/(distributed|images|models|onnx)\\.h>")
   list(TRANSFORM parts REPLACE ".*/(.*)\\.h>" "\\1")
   set(missing ${parts})
   list(REMOVE_ITEM missing ${keen_parts} "")

@@ -41,6 +41,14 @@ endif()
 if(keen_has_images)
   add_simulated_test(cuda_images COMMAND images_test --gtest_brief=1 --gtest_filter=*Gpu*)
 endif()
+if(keen_has_nccl)
+  foreach(ranks 2 3)
+    add_simulated_test(cuda_nccl_${ranks} COMMAND ${keen_with_ranks} ${ranks} $<TARGET_FILE:distributed_test> --gtest_brief=1
+      ENVIRONMENT KEEN_TEST_DEVICE=cuda KEEN_SIM_SEED=${ranks})
+  endforeach()
+  add_simulated_test(cuda_nccl_failures
+    COMMAND bash ${PROJECT_SOURCE_DIR}/tests/distributed/failures_test.sh ${keen_mpirun} $<TARGET_FILE:failing_rank> cuda)
+endif()
 # The rest is for the kernels and for others' libraries, which no sanitiser sees into.
 if(KEEN_SANITIZE)
   return()

@@ -2,6 +2,7 @@
 
 // What the manual's examples take as given.
 
+#include <keen/distributed.h>
 #include <keen/keen.h>
 #include <keen/ops/primitives/activations.h>
 

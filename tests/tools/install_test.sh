@@ -49,7 +49,7 @@ if ldd user/run_graph_static | grep libkeen; then failed "the static program loa
 expect_text "must link keen::onnx_static" "$(user/run_graph_static graph.onnx)"
 if [[ -e $build/lib/libkeen_images.so && -e $build/lib/libkeen_models.so && -e $build/lib/libkeen_onnx.so ]]; then
   expect_text "tensor(16.)" "$(user/run_graph graph.onnx)"
-  for program in parts parts_static; do expect_text "[3, 2, 5]tensor([2.])3parts.cc:16" "$("user/$program")"; done
+  for program in parts parts_static; do expect_text "[3, 2, 5]tensor([2.])3parts.cc:18" "$("user/$program")"; done
 fi
 
 expect_graph "$prefix/bin/keen" script "my project/run_graph.cc"

@@ -7,7 +7,7 @@ check() { bash "$ROOT/tools/check_layers.sh" "$1"; }
 
 # expect_fault FILE LINE MESSAGE
 expect_fault() {
-  cp -r "$ROOT"/{cmake,core,device,dispatch,ops,autograd,graph,io,nn,images,onnx,keen.h,images.h,onnx.h} "$WORK"
+  cp -r "$ROOT"/{cmake,core,device,dispatch,ops,autograd,graph,io,nn,distributed,images,models,onnx,*.h} "$WORK"
   echo "$2" >>"$WORK/$1"
   expect_failure "$3" check "$WORK"
 }
@@ -19,5 +19,5 @@ expect_fault io/idx.cc '#include <keen/keen.h>' 'io/ may include only'
 expect_fault core/dim.h 'extern thread_local int x;' 'not allowed in a public header'
 expect_fault ops/views.h '#include <keen/core/pool.h>' 'core/pool.h'
 expect_fault nn/module.cc '#include <keen/images/transforms.h>' 'nn/ may include only'
-expect_fault keen.h '#include <keen/images.h>' 'keen.h may not include images/'
+expect_fault keen.h '#include <keen/images.h>' 'keen.h may not include distributed/, images/'
 expect_fault images/transforms.h '#include <hwy/highway.h>' 'not allowed in a public header'

@@ -82,5 +82,5 @@ SOURCE
 expect_run ran 1 "$keen" script defines.cc
 [[ $(<"$WORK/calls") != *-include* ]] || failed "it took the precompiled header"
 
-for part in images onnx; do [[ -e ${keen%/bin/keen}/lib/libkeen_$part.so ]] || exit 0; done
-expect_run "[3, 2, 5]tensor([2.])parts.cc:13" 1 "$keen" script "$ROOT/tests/install/user/parts.cc"
+for part in images models onnx; do [[ -e ${keen%/bin/keen}/lib/libkeen_$part.so ]] || exit 0; done
+expect_run "[3, 2, 5]tensor([2.])3parts.cc:18" 1 "$keen" script "$ROOT/tests/install/user/parts.cc"

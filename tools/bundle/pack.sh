@@ -45,7 +45,7 @@ libraries=$(libraries_of "${PROGRAMS[@]/#/$build/bin/}")
 others=("${KEEN_PREFIX:-/usr}"/include/{CLI/CLI.hpp,flatbuffers/flatbuffers.h})
 while read -r name path; do
   carry "$path" "lib/$name"
-  [[ $name == libkeen.so* ]] || others+=("$path")
+  [[ $name == libkeen*.so* ]] || others+=("$path")
 done <<<"$libraries"
 
 libraries=$(libraries_of "$top"/bin/*)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# usage: ./run bench [OPTION...] | --files | --graphs | --llama [--threads N] [--rounds N]
+# usage: ./run bench [OPTION...] | --files | --graphs | --llama [--threads N] [--rounds N] | --ranks
 #
 # Times Keen and LibTorch side by side.
 #
@@ -14,6 +14,7 @@
 #   --seed N        draws another sweep (0)
 #   --onnx          times two ONNX models beside ONNX Runtime instead
 #   --llama         times a quantised language model beside llama.cpp instead, which it builds first
+#   --ranks         times two ranks beside one and beside PyTorch's, and the links between ranks, instead
 #   --graphs        times the compilation of graphs and the executor's overhead instead
 #   --files         times the loading of CSV and safetensors files instead; needs 1 GB in TMPDIR
 #
@@ -29,6 +30,13 @@ if [[ ${1:-} == --llama ]]; then
   source "$KEEN_ROOT/tools/llama_cpp.sh"
   compare_with_llama_cpp "${@:2}"
   exit
+fi
+if [[ ${1:-} == --ranks ]]; then
+  provide_mpi
+  configure release
+  build_targets bench_ranks
+  cd "$KEEN_ROOT" || exit
+  exec "$(conda_env oracle)/bin/python" -B -m bench.ranks.compare "$BUILD/bin/bench_ranks" "${MPIRUN[@]}"
 fi
 peer=$(conda_env peer)
 [[ -n $(conda_tool) ]] || fail "the benchmarks need micromamba, mamba or conda on the path"

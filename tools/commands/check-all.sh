@@ -14,6 +14,8 @@
 #   pretrained   GPT-2, SmolLM2 and ResNet-18 from the hub answer as in transformers and timm
 #   perplexity   quantised GPT-2 is within 1% of llama.cpp's on the same files, and of float32 at Q8_0
 #   precision    the main job reaches 0.91 in bfloat16 and in float16
+#   ranks        the main job reaches 0.91 on two ranks, and collectives pass 2^31 elements; needs 16 GB
+#   network      so does the main job across two network namespaces; needs root
 #   mlir         MLIR's own mlir-opt reads Keen's text, and Keen reads what that prints; needs apt
 #   instrument   the libraries build with AddressSanitizer and UndefinedBehaviorSanitizer
 #   equip        so do the tests
@@ -36,6 +38,8 @@
 #   fetch        so it builds by FetchContent of the last commit, and a static program is within 15 MB
 #   tidy         clang-tidy on every file
 
+# shellcheck source=tools/fashion_mnist.sh
+source "$KEEN_ROOT/tools/fashion_mnist.sh"
 # shellcheck source=tools/gpu_checks.sh
 source "$KEEN_ROOT/tools/gpu_checks.sh"
 # shellcheck source=tools/graph_checks.sh
@@ -71,6 +75,21 @@ check_perplexity() { compare_with_llama_cpp --perplexity; }
 check_precision() {
   train_and_check --precision bf16 >/dev/null
   train_and_check --precision f16 --compile >/dev/null
+}
+
+check_ranks() {
+  train_and_check --ranks 2 >/dev/null
+  provide_mpi
+  configure release
+  build_targets distributed_test
+  "${MPIRUN[@]}" -n 2 "$BUILD/bin/distributed_test" --gtest_also_run_disabled_tests --gtest_filter='*Huge*'
+}
+
+check_network() {
+  provide_mpi
+  configure release
+  build_targets distributed_test fashion_mnist
+  bash "$KEEN_ROOT/tests/distributed/network_test.sh" "$(command -v mpirun)" "$BUILD/bin" "$(provide_fashion_mnist)"
 }
 
 check_instrument() {
@@ -166,7 +185,7 @@ check_compile() {
 check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
-  pretrained perplexity precision \
+  pretrained perplexity precision ranks network \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
   cuda nvrtc faults coverage system_build system arm_build arm accuracy compile latency \
   install fetch tidy

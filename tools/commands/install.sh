@@ -13,6 +13,8 @@ esac
 folder=${*: -1}
 { mkdir -p "$folder" && [[ -w $folder ]]; } || fail "cannot write to $folder"
 folder=$(realpath "$folder")
+provide_mpi
+provide_nccl
 configure release
 build_targets keen_installable
 if (($# == 2)); then

@@ -47,7 +47,8 @@ for part in "${parts[@]}"; do
       if [[ -n $fix ]]; then "$linters/ruff" format --quiet; fi
       "$linters/ruff" check --quiet $fix && "$linters/ruff" format --quiet --diff &&
         "$linters/mypy" --python-executable "$(conda_env oracle)/bin/python" \
-          -p tools -p tests.conformance -p bench.gpu -m bench.onnx_runtime -m bench.llama.compare
+          -p tools -p tests.conformance -p bench.gpu -m bench.onnx_runtime -m bench.llama.compare \
+          -m bench.ranks.compare -m bench.ranks.peer
       ;;
     reference) "$linters/python" -B tools/reference.py $fix ;;
     tidy)

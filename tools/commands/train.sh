@@ -7,7 +7,8 @@
 #   --batch-size N  images in a step (128)
 #   --lr RATE       the peak of the learning rate (0.003)
 #   --seed N        for the first weights and the order of the images (0)
-#   --threads N     CPU threads (one for each core)
+#   --threads N     CPU threads of each rank (its share of the cores)
+#   --ranks N       processes that share each batch, under mpirun, which it installs (1)
 #   --device NAME   where to train (the fastest there is)
 #   --precision P   f32, or bf16 or f16 for mixed precision (f32)
 #   --compile       replays a trace of the step, with the same results
@@ -22,6 +23,8 @@
 # shellcheck source=tools/fashion_mnist.sh
 source "$KEEN_ROOT/tools/fashion_mnist.sh"
 
+take_ranks "$@"
+set -- "${ARGUMENTS[@]}"
 needs_data=true
 targets=(fashion_mnist)
 for argument in "$@"; do
@@ -34,4 +37,4 @@ if $needs_data; then
 fi
 configure release
 build_targets "${targets[@]}"
-exec "$BUILD/bin/fashion_mnist" "$@"
+exec "${LAUNCHER[@]}" "$BUILD/bin/fashion_mnist" "$@"

@@ -12,7 +12,7 @@ nm=${NM:-nm}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-bash "$root/tools/install/public_headers.sh" "$root" keen.h images.h models.h onnx.h |
+bash "$root/tools/install/public_headers.sh" "$root" keen.h distributed.h images.h models.h onnx.h |
   (cd "$root" && xargs sed 's|//.*||; /^#include/d') >"$work/code"
 grep -oE '\w+' "$work/code" >"$work/words"
 # Of most namespaces within detail, the headers only name a type. Those with a function are open.

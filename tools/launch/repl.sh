@@ -49,7 +49,7 @@ make_header() {
 literal() { printf 'R"path(%s)path"' "$1"; }
 
 libraries=()
-for part in _images _models _onnx _repl; do
+for part in _distributed _images _models _onnx _repl; do
   if [[ -e $PREFIX/lib/libkeen$part.so ]]; then libraries+=(-l "$PREFIX/lib/libkeen$part.so"); fi
 done
 find_entry repl "$cling"

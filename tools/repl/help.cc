@@ -159,7 +159,8 @@ const std::vector<Entry>& all_entries() {
   static const std::vector<Entry> entries = [] {
     constexpr std::string_view kInclude = "#include <keen/";
     std::vector<Entry> result;
-    std::vector<std::string> headers = {"keen.h", "images.h", "models.h", "onnx.h"};
+    std::vector<std::string> headers = {"keen.h", "distributed.h", "images.h", "models.h",
+                                        "onnx.h"};
     for (size_t i = 0; i < headers.size(); ++i) {
       std::ifstream file(headers_folder + "/keen/" + headers[i]);
       std::vector<std::string> lines;

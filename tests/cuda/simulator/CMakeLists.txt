@@ -38,6 +38,11 @@ add_simulated_library(cublasLt 13 cublaslt.cc cublaslt_descriptors.cc cublaslt_p
 add_simulated_library(cudnn 9
   cudnn.cc cudnn_convolution.cc cudnn_descriptors.cc cudnn_engines.cc cudnn_real.cc)
 
+if(keen_has_nccl)
+  add_simulated_library(nccl 2 nccl.cc)
+  target_compile_options(keen_sim_nccl PRIVATE ${keen_nccl_flags})
+endif()
+
 # A program of its own, since Keen's tests must be able to run without these two libraries.
 add_executable(simulated_libraries_test cublaslt_test.cc cudnn_test.cc)
 target_link_libraries(simulated_libraries_test PRIVATE

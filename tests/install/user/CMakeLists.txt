@@ -18,12 +18,13 @@ target_link_libraries(run_graph_static PRIVATE keen::static)
 
 if(keen_images_FOUND AND keen_models_FOUND AND keen_onnx_FOUND)
   add_executable(parts parts.cc)
-  target_link_libraries(parts PRIVATE keen::images keen::models keen::onnx)
+  target_link_libraries(parts PRIVATE keen::distributed keen::images keen::models keen::onnx)
   add_executable(parts_static parts.cc)
-  target_link_libraries(parts_static PRIVATE keen::images_static keen::models_static keen::onnx_static)
+  target_link_libraries(parts_static PRIVATE
+    keen::distributed_static keen::images_static keen::models_static keen::onnx_static)
 endif()
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main_job.cc)
   add_executable(main_job main_job.cc)
-  target_link_libraries(main_job PRIVATE keen::keen)
+  target_link_libraries(main_job PRIVATE keen::distributed)
 endif()

@@ -2,6 +2,7 @@
 
 // What the REPL has loaded at the start.
 
+#include <keen/distributed.h>
 #include <keen/keen.h>
 
 #if __has_include(<keen/images.h>)
