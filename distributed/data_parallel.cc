@@ -26,9 +26,9 @@ std::vector<nn::NamedTensor> tensors_of(const nn::Module& module) {
 void check_same_modules(const distributed::Group& group, const nn::Module& module) {
   std::string own;
   for (const auto& [name, x] : tensors_of(module)) {
-    own +=
-        fmt::format("{} as {} {} on {}{}\n", name,
-                    x.is_quantized() ? to_string(*quantization_of(x)) : to_string(x.dtype()),
+    const std::optional<Quantization> format = quantization_of(x);
+    own += fmt::format("{} as {} {} on {}{}\n", name,
+                    format ? to_string(*format) : to_string(x.dtype()),
                     x.sizes(), Device(x.device().type()), x.requires_grad() ? "" : ", untrained");
   }
   own += "nothing more";
@@ -140,10 +140,11 @@ void DataParallel::broadcast_state() const {
   for (const auto& [name, x] : detail::tensors_of(replica_->module)) {
     // Of a copy: a weight that a stream has touched would keep graphs from their planned memory.
     const Tensor values = group.broadcast((x.is_quantized() ? packed_bytes(x) : x).clone());
-    if (!x.is_quantized()) {
+    const std::optional<Quantization> format = quantization_of(x);
+    if (!format) {
       x.copy_(values);
     } else if (!equal(values, packed_bytes(x))) {
-      x.copy_(from_packed_bytes(values, *quantization_of(x), x.sizes(), x.dtype()));
+      x.copy_(from_packed_bytes(values, *format, x.sizes(), x.dtype()));
     }
   }
 }

@@ -88,7 +88,7 @@ class Cursor {
   template <class T>
   T number() {
     T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
   std::string_view text() { return take(number<uint64_t>()); }
@@ -235,6 +235,7 @@ StateDict read_gguf(const std::shared_ptr<MappedFile>& file) {
   }
 
   std::vector<Record> records;
+  // NOLINTNEXTLINE(performance-inefficient-vector-operation): the file's count is not trusted yet.
   for (uint64_t i = 0; i < tensors; ++i) records.push_back(read_record(*file, cursor));
   const uint64_t start = (cursor.position() + alignment - 1) / alignment * alignment;
   for (const Record& record : records) {

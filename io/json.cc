@@ -51,7 +51,11 @@ class Builder {
     std::string_view cause = error.what();
     cause = cause.substr(0, cause.find("; last read"));
     const size_t dash = cause.find(" - ");
-    cause = dash == std::string_view::npos ? "a number is too large" : cause.substr(dash + 3);
+    if (dash != std::string_view::npos) {
+      cause = cause.substr(dash + 3);
+    } else {
+      cause = cause.find("overflow") != std::string_view::npos ? "a number is too large" : "it is empty";
+    }
     file_.fail("{} is not valid JSON at its byte {}: {}", what_, position, cause);
   }
 

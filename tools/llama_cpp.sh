@@ -17,9 +17,10 @@ build_llama_cpp() {
     ninja -C "$folder/b" -j "${KEEN_JOBS:-$(nproc)}" --quiet llama-bench llama-quantize llama-perplexity
 }
 
-# make_gguf_files FOLDER PYTHON SHORT_NAME REPOSITORY QUANTIZER_FLAG TYPE...
+# make_gguf_files FOLDER PYTHON SHORT_NAME REPOSITORY QUANTIZER_FLAGS TYPE...
 make_gguf_files() {
-  local folder=$1 python=$2 name=$3 repository=$4 flag=$5 type
+  local folder=$1 python=$2 name=$3 repository=$4 flags type
+  read -ra flags <<<"$5"
   shift 5
   # The converter refuses the masks that GPT-2's own file has, which transformers leaves out.
   "$python" -c 'import sys, transformers as t
@@ -29,7 +30,7 @@ for kind in t.AutoModelForCausalLM, t.AutoTokenizer:
     --outfile "$folder/$name-f32.gguf" 2>"$folder/convert.log" || return
   rm -r "${folder:?}/$name"
   for type in "$@"; do
-    "$folder/b/bin/llama-quantize" ${flag:+"$flag"} "$folder/$name-f32.gguf" "$folder/$name-$type.gguf" "$type" \
+    "$folder/b/bin/llama-quantize" "${flags[@]}" "$folder/$name-f32.gguf" "$folder/$name-$type.gguf" "$type" \
       >"$folder/quantize.log" 2>&1 || return
   done
 }
@@ -37,10 +38,11 @@ for kind in t.AutoModelForCausalLM, t.AutoTokenizer:
 prepare_llama_cpp() {
   [[ -e $1/.complete ]] && return
   say "building llama.cpp and 2 GB of GGUF files in $1; this takes about ten minutes"
-  # --pure keeps the quantiser from mixing types, so that each file tests one.
+  # --pure keeps the quantiser from mixing types, so that each file tests one. GPT-2's embedding is
+  # also its head, which does not survive rounding: docs/performance.md has the figures.
   build_llama_cpp "$@" &&
     make_gguf_files "$@" smollm2 HuggingFaceTB/SmolLM2-135M-Instruct '' q8_0 q4_0 q4_k_m &&
-    make_gguf_files "$@" gpt2 openai-community/gpt2 --pure q8_0 q4_0 q4_k q6_k &&
+    make_gguf_files "$@" gpt2 openai-community/gpt2 '--pure --token-embedding-type f32' q8_0 q4_0 q4_k q6_k &&
     touch "$1/.complete"
 }
 

@@ -37,7 +37,8 @@ class Entry:
 def public_headers(layers: list[str]) -> list[str]:
     script = ROOT / "tools" / "install" / "public_headers.sh"
     names = subprocess.check_output(
-        ["bash", script, ROOT, "keen.h", "distributed.h", "images.h", "models.h", "onnx.h"], text=True
+        ["bash", script, ROOT, "keen.h", "distributed.h", "images.h", "models.h", "onnx.h"],
+        text=True,
     )
     return sorted(n for n in names.split() if n.split("/")[0] in layers and n.endswith(".h"))
 

@@ -4,7 +4,7 @@
 //
 // and end it with Ctrl-D. MODEL is a name on Hugging Face, a folder or a GGUF file. By default it
 // is HuggingFaceTB/SmolLM2-135M-Instruct, whose 270 MB the first run downloads. It is a very small
-// model, and often wrong. With a QUANTIZATION such as q8_0, it answers several times as fast.
+// model, and often wrong. With a QUANTIZATION such as q8_0, it answers faster.
 
 #include <keen/keen.h>
 #include <keen/models.h>

@@ -16,6 +16,7 @@ MEGABYTE = 1e6
 # Float32 keys and values of SmolLM2-135M, for a prompt of 512 tokens.
 CACHE_BYTES = 512 * 30 * 2 * 192 * 4
 SPARE_BYTES = 100 * MEGABYTE
+KINDS = {"smollm2": ("q8_0", "q4_0", "q4_k_m"), "gpt2": ("q8_0", "q6_k", "q4_k", "q4_0")}
 
 
 def run(*command: object, text: str | None = None) -> subprocess.CompletedProcess[str]:
@@ -66,7 +67,7 @@ def compare_speed(sides: Sides, rounds: int) -> bool:
     )
     print(f"{'file':8}{'test':10}{'Keen':>8}{'llama.cpp':>11}{'ratio':>8}")
     is_within_memory = True
-    for kind in ("q8_0", "q4_0", "q4_k_m"):
+    for kind in KINDS["smollm2"]:
         file = sides.peer / f"smollm2-{kind}.gguf"
         size = file.stat().st_size
         turns = [
@@ -91,27 +92,23 @@ def compare_speed(sides: Sides, rounds: int) -> bool:
 
 
 def compare_perplexity(sides: Sides) -> bool:
-    print("GPT-2 on the start of Python's own help texts, in runs of 512 tokens.\n")
-    print(
-        f"{'file':8}{'Keen':>9}{'llama.cpp':>11}{'apart':>8}{'rise':>8}{'rise by quantize()':>20}"
-    )
+    print("Perplexity on the start of Python's own help texts, in runs of 512 tokens.\n")
+    print(f"{'file':16}{'Keen':>9}{'llama.cpp':>11}{'apart':>8}{'rise':>8}")
     holds = True
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder) / "text.txt"
         text.write_text(" ".join(" ".join(topics[key] for key in sorted(topics)).split())[:24000])
-        whole = sides.peer / "gpt2-f32.gguf"
-        exact = sides.keen(whole, text)[0]
-        for kind in ("f32", "q8_0", "q6_k", "q4_k", "q4_0"):
-            file = sides.peer / f"gpt2-{kind}.gguf"
-            ours = exact if file == whole else sides.keen(file, text)[0]
-            own = exact if file == whole else sides.keen(whole, text, kind)[0]
-            theirs = sides.peer_perplexity(file, text)
-            apart, rise, own_rise = ours / theirs - 1, ours / exact - 1, own / exact - 1
-            print(
-                f"{kind:8}{ours:9.3f}{theirs:11.3f}{apart:+8.2%}{rise:+8.2%}{own_rise:+20.2%}",
-                flush=True,
-            )
-            holds &= abs(apart) < 0.01 and (kind != "q8_0" or max(rise, own_rise) < 0.01)
+        for model, kinds in KINDS.items():
+            exact = sides.keen(sides.peer / f"{model}-f32.gguf", text)[0]
+            for kind in ("f32", *kinds):
+                file = sides.peer / f"{model}-{kind}.gguf"
+                ours = exact if kind == "f32" else sides.keen(file, text)[0]
+                theirs = sides.peer_perplexity(file, text)
+                apart, rise = ours / theirs - 1, ours / exact - 1
+                print(
+                    f"{file.stem:16}{ours:9.3f}{theirs:11.3f}{apart:+8.2%}{rise:+8.2%}", flush=True
+                )
+                holds &= abs(apart) < 0.01 and (kind != "q8_0" or rise < 0.01)
     return holds
 
 

@@ -50,13 +50,12 @@ double perplexity(const LanguageModel& model, const Tensor& tokens) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 3 || argc > 5)
-    throw std::runtime_error("usage: bench_llama MODEL THREADS [TEXT [QUANTIZATION]]");
+  if (argc < 3 || argc > 4)
+    throw std::runtime_error("usage: bench_llama MODEL THREADS [TEXT]");
   set_num_threads(std::stoi(argv[2]));
   const NoGradGuard no_grad;
   const auto model = models::load_language_model(argv[1]);
   const auto tokenizer = models::Tokenizer::from_pretrained(argv[1]);
-  if (argc > 4) quantize(*model, quantization_named(argv[4]));
   if (argc > 3) {
     std::stringstream text;
     text << std::ifstream(argv[3]).rdbuf();

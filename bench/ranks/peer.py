@@ -35,9 +35,9 @@ def main() -> None:
     images, labels = torch.randn(64 // size, 3, 32, 32), torch.randint(10, (64 // size,))
     for tensor in (images, *net.parameters()):
         if tensor.dim() == 4:
-            tensor.data = tensor.data.contiguous(memory_format=getattr(torch, layout_name))
+            tensor.data = tensor.data.to(memory_format=getattr(torch, layout_name))
     parallel = nn.parallel.DistributedDataParallel(
-        net, broadcast_buffers=False, gradient_as_bucket_view=True
+        net, forward_sync_buffers=False, gradient_as_bucket_view=True
     )
     optimizer = torch.optim.SGD(net.parameters(), lr=0.01, momentum=0.9)
     seconds = []

@@ -62,7 +62,7 @@ class MpiLink final : public Link {
  private:
   /// A graph's call runs on its caller, and comes after the eager ones before it.
   void follow_own_stream() const {
-    const StreamGuard guard(*ranks_.host_stream);
+    const StreamGuard guard(ranks_.stream_on(kCPU));
     current_queue(kCPU).finish();
   }
 

@@ -206,11 +206,11 @@ def answer_resnet(name, path):
     model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
     images = torch.nn.functional.interpolate(torch.randn(4, 3, 28, 28), size=224, mode="bilinear")
     found = {"images": images, "logits": model(images).detach()}
-    optimizer = torch.optim.SGD(model.train().parameters(), lr=1e-3, momentum=0.9)
+    optimizer = torch.optim.SGD(model.double().train().parameters(), lr=1e-3, momentum=0.9)
     losses = []
     for _ in range(10):
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(images), torch.arange(4))
+        loss = torch.nn.functional.cross_entropy(model(images.double()), torch.arange(4))
         loss.backward()
         optimizer.step()
         losses.append(loss.detach())

@@ -97,18 +97,19 @@ TEST(Pretrained, DISABLED_RealResNetsAnswerAsInTimm) {
     auto net = models::ResNet::from_pretrained(name);
     EXPECT_LT(distance(name + " logits", net(expected["images"]), expected["logits"]), 1e-4);
 
+    // In float32, a ReLU whose input rounds to the other side of 0 sends two runs apart: after ten
+    // steps PyTorch's is 5% from its own in float64.
+    net.to(kFloat64);
     net.train();
     optim::SGD optimizer(net.parameters(), {.lr = 1e-3, .momentum = 0.9});
     std::vector<Tensor> losses;
     for (int step = 0; step < 10; ++step) {
       optimizer.zero_grad();
-      losses.push_back(cross_entropy(net(expected["images"]), arange(4)));
+      losses.push_back(cross_entropy(net(expected["images"].to(kFloat64)), arange(4)));
       losses.back().backward();
       optimizer.step();
     }
-    // A ReLU whose input rounds to the other side of 0 changes a gradient by far more than a
-    // rounding.
-    EXPECT_LT(distance(name + " losses", stack(losses), expected["losses"]), 1e-2);
+    EXPECT_LT(distance(name + " losses", stack(losses), expected["losses"]), 1e-6);
   }
 }
 

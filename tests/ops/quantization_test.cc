@@ -107,7 +107,8 @@ TEST(QuantizedTensor, KeepsFourteenBitsOfEachGroupOfActivations) {
 
 TEST(QuantizedTensor, StandsForItsValuesInEveryOp) {
   for (const Sample& sample : table()) {
-    if ((sample.properties & (kRandom | kEagerOnly)) != 0 || sample.name.ends_with("view_dtype")) continue;
+    if ((sample.properties & (kRandom | kEagerOnly)) != 0 || sample.name.ends_with("view_dtype"))
+      continue;
     SCOPED_TRACE(sample.name + ": " + sample.torch);
     Tensors packed;
     Tensors plain;

@@ -12,7 +12,7 @@
 #   export       the main job reaches 0.91 compiled, and keen run of its export has that accuracy
 #   onnx         ONNX's node tests, exports to four opsets in ONNX Runtime, and four real models
 #   pretrained   GPT-2, SmolLM2 and ResNet-18 from the hub answer as in transformers and timm
-#   perplexity   quantised GPT-2 is within 1% of llama.cpp's on the same files, and of float32 at Q8_0
+#   perplexity   quantised SmolLM2 and GPT-2 are within 1% of llama.cpp's on the same files, and of float32 at Q8_0
 #   precision    the main job reaches 0.91 in bfloat16 and in float16
 #   ranks        the main job reaches 0.91 on two ranks, and collectives pass 2^31 elements; needs 16 GB
 #   network      so does the main job across two network namespaces; needs root
