@@ -28,8 +28,8 @@ void check_same_modules(const distributed::Group& group, const nn::Module& modul
   for (const auto& [name, x] : tensors_of(module)) {
     const std::optional<Quantization> format = quantization_of(x);
     own += fmt::format("{} as {} {} on {}{}\n", name,
-                    format ? to_string(*format) : to_string(x.dtype()),
-                    x.sizes(), Device(x.device().type()), x.requires_grad() ? "" : ", untrained");
+                       format ? to_string(*format) : to_string(x.dtype()), x.sizes(),
+                       Device(x.device().type()), x.requires_grad() ? "" : ", untrained");
   }
   own += "nothing more";
   const std::string first = text_of_first_rank(group, own);

@@ -87,7 +87,7 @@ class Cursor {
 
   template <class T>
   T number() {
-    T value;
+    T value{};
     take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }

@@ -54,7 +54,8 @@ class Builder {
     if (dash != std::string_view::npos) {
       cause = cause.substr(dash + 3);
     } else {
-      cause = cause.find("overflow") != std::string_view::npos ? "a number is too large" : "it is empty";
+      cause = cause.find("overflow") != std::string_view::npos ? "a number is too large"
+                                                               : "it is empty";
     }
     file_.fail("{} is not valid JSON at its byte {}: {}", what_, position, cause);
   }

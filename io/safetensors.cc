@@ -153,12 +153,12 @@ std::string header_for(const FileName& file, const std::vector<Record>& records,
 
 }  // namespace
 
-void write_safetensors(const char* op, const StateDict& given, const std::string& path) {
-  check_savable(op, given);
-  const StateDict state = with_packed_bytes(op, given);
+void write_safetensors(const char* op, const StateDict& state, const std::string& path) {
+  check_savable(op, state);
+  const StateDict plain = with_packed_bytes(op, state);
   std::vector<Record> records;
-  records.reserve(state.size());
-  for (const auto& [name, tensor] : state)
+  records.reserve(plain.size());
+  for (const auto& [name, tensor] : plain)
     records.push_back({name, tensor.dtype(), tensor.sizes()});
 
   // The format allows no padding, so the widest elements go first to keep all of them aligned.
@@ -167,13 +167,13 @@ void write_safetensors(const char* op, const StateDict& given, const std::string
   uint64_t offset = 0;
   for (Record* record : in_file) {
     record->begin = offset;
-    record->end = offset += byte_count(state[record->name]);
+    record->end = offset += byte_count(plain[record->name]);
   }
 
-  const std::string header = header_for({op, path}, records, state.metadata());
+  const std::string header = header_for({op, path}, records, plain.metadata());
   AtomicFile file({op, path});
   file.write(header);
-  for (const Record* record : in_file) write_elements(file, state[record->name]);
+  for (const Record* record : in_file) write_elements(file, plain[record->name]);
   file.commit();
 }
 

@@ -50,8 +50,7 @@ double perplexity(const LanguageModel& model, const Tensor& tokens) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 3 || argc > 4)
-    throw std::runtime_error("usage: bench_llama MODEL THREADS [TEXT]");
+  if (argc < 3 || argc > 4) throw std::runtime_error("usage: bench_llama MODEL THREADS [TEXT]");
   set_num_threads(std::stoi(argv[2]));
   const NoGradGuard no_grad;
   const auto model = models::load_language_model(argv[1]);

@@ -58,7 +58,8 @@ Term unpacked(const OpCall& c, size_t i, PackedRows rows, Dtype dtype) {
 
 Term unpack(const DequantizeOp& op, const OpCall& c) {
   const std::optional<OpCall> maker = c.maker(0);
-  const auto* picks = maker ? maker->instruction.as<IndexSelectOp>() : nullptr;
+  if (!maker) return unpacked(c, 0, op.rows(), op.dtype);
+  const auto* picks = maker->instruction.as<IndexSelectOp>();
   if (picks == nullptr || picks->dim != 0 || picks->count != 1 || maker->rank(0) != 2 ||
       !same(maker->sizes(0)[1], op.rows().row_bytes()))
     return unpacked(c, 0, op.rows(), op.dtype);

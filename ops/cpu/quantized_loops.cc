@@ -262,9 +262,11 @@ void multiply_in_tiles(const PackedProduct& p, int64_t begin, int64_t end) {
   }
 }
 
+// NOLINTBEGIN(google-readability-casting): it takes a template's argument for a cast.
 template <Quantization kFormat>
 constexpr QuantizedLoops kLoops{&round_row, &unpack<kFormat>, &multiply_by_dots<kFormat>,
                                 &multiply_in_tiles<kFormat>, kWidth};
+// NOLINTEND(google-readability-casting)
 
 const QuantizedLoops& loops_of(Quantization format) {
   switch (format) {

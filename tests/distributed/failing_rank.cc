@@ -35,7 +35,7 @@ int main(int /*count*/, char** arguments) {  // NOLINT(bugprone-exception-escape
     })(x);
   if (way == "broken") pause();
   layer(x).sum().backward();
-  std::cout << layer.bias.grad() << std::endl;
+  std::cout << layer.bias.grad() << '\n';
   if (way != "linger") return 0;
   distributed::set_timeout(1);
   if (fails) sleep(3);

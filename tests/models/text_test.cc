@@ -73,7 +73,7 @@ TEST(TextStream, GivesOnlyWholeCharacters) {
 TEST(Config, NamesTheFileAndTheKey) {
   EXPECT_ERROR(kFile, "at its byte 1", Config::from_text(""));
   EXPECT_THAT([] { Config::from_text(""); },
- testing::ThrowsMessage<Error>(testing::Not(testing::HasSubstr("too large"))));
+              testing::ThrowsMessage<Error>(testing::Not(testing::HasSubstr("too large"))));
   const Config config =
       Config::from_text(R"({"n": 3, "none": null, "inner": {"x": "a"}, "big": 1e30})", "my.json");
   EXPECT_EQ(config.get<double>("n"), 3);

@@ -164,6 +164,7 @@ TEST(Lora, TrainsOnlyItsOwnMatricesAndMergesIntoTheWeights) {
               cross_entropy(before, ids).item<double>() / 4);
     EXPECT_FALSE(net.mix.bias.grad().defined());
 
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): add_lora() has set it.
     const Tensor merged = net.mix.weight + 0.5 * mm(net.mix.lora->up, net.mix.lora->down);
     nn::merge_lora(net);
     EXPECT_TRUE(matches(net.mix.weight, merged, 1e-6));
