@@ -14,6 +14,7 @@
 #include <keen/core/tensor.h>
 #include <keen/device/cpu/isa.h>
 #include <keen/device/devices.h>
+#include <keen/device/hardware.h>
 #include <keen/device/metrics.h>
 #include <keen/device/modes.h>
 #include <keen/device/stream.h>

@@ -14,6 +14,9 @@ target_link_libraries(bench_files PRIVATE keen::keen)
 add_executable(bench_graphs EXCLUDE_FROM_ALL graphs.cc)
 target_link_libraries(bench_graphs PRIVATE keen::keen)
 
+add_executable(bench_whole EXCLUDE_FROM_ALL whole_kernels.cc)
+target_link_libraries(bench_whole PRIVATE keen::keen)
+
 add_executable(bench_limits EXCLUDE_FROM_ALL limits.cc)
 target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_limits PRIVATE bench_worker keen::keen hwy::hwy OpenMP::OpenMP_CXX)

@@ -35,10 +35,26 @@ if(NOT dnnl_FOUND)
   list(REMOVE_ITEM keen_sources ops/cpu/onednn.cc)
 endif()
 
+if(keen_has_cuda AND keen_has_opencl)
+  list(REMOVE_ITEM keen_sources device/absent.cc)
+endif()
 if(keen_has_cuda)
-  list(REMOVE_ITEM keen_sources device/no_cuda.cc)
+  set_property(SOURCE device/absent.cc APPEND PROPERTY COMPILE_DEFINITIONS KEEN_BUILDS_CUDA)
 else()
   list(FILTER keen_sources EXCLUDE REGEX "^(device|ops)/cuda/")
+endif()
+if(keen_has_opencl)
+  set_property(SOURCE device/absent.cc APPEND PROPERTY COMPILE_DEFINITIONS KEEN_BUILDS_OPENCL)
+  set(opencl_sources ${keen_sources})
+  list(FILTER opencl_sources INCLUDE REGEX "^device/opencl/")
+  # Last, since the folder may be the system's, with other versions of the project's libraries.
+  list(TRANSFORM keen_opencl_include_dirs PREPEND -idirafter OUTPUT_VARIABLE opencl_flags)
+  set_source_files_properties(${opencl_sources} PROPERTIES COMPILE_OPTIONS "${opencl_flags}")
+else()
+  list(FILTER keen_sources EXCLUDE REGEX "^device/opencl/")
+endif()
+if(keen_has_clblast)
+  set_source_files_properties(device/opencl/clblast.cc PROPERTIES COMPILE_DEFINITIONS KEEN_BUILDS_CLBLAST)
 endif()
 
 # What a program needs whichever library it links.
@@ -114,4 +130,4 @@ function(keen_uses_hash_tables)
 endfunction()
 
 keen_uses_hash_tables(autograd/engine.cc autograd/grad.cc autograd/handover.cc ops/cpu/onednn.cc
-  ops/cuda/convolution.cc ops/cuda/first_use.cc ops/cuda/matmul.cc)
+  ops/cuda/convolution.cc ops/cuda/matmul.cc ops/gpu/first_use.cc)

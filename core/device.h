@@ -8,15 +8,19 @@
 
 namespace keen {
 
-enum class DeviceType : uint8_t { kCPU, kMeta, kCUDA };
+/// hardware::add_driver() makes more.
+enum class DeviceType : uint8_t { kCPU, kMeta, kCUDA, kHIP, kOpenCL };
 
 inline constexpr DeviceType kCPU = DeviceType::kCPU;
 /// Tensors on this device have no data: ops only compute their shapes and dtypes.
 inline constexpr DeviceType kMeta = DeviceType::kMeta;
 inline constexpr DeviceType kCUDA = DeviceType::kCUDA;
+/// AMD's GPUs, through ROCm.
+inline constexpr DeviceType kHIP = DeviceType::kHIP;
+inline constexpr DeviceType kOpenCL = DeviceType::kOpenCL;
 
 namespace detail {
-inline constexpr size_t kDeviceTypeCount = 3;
+inline constexpr size_t kDeviceTypeCount = 8;
 }
 
 /// Where a tensor lives. This is only a name: using a device that is not there is the error.
@@ -26,7 +30,7 @@ class Device {
   constexpr Device() = default;
   constexpr Device(DeviceType type) : type_(type) {}
   Device(DeviceType type, int64_t index);
-  /// Parses "cpu", "meta", "cuda" or "cuda:1".
+  /// Parses "cpu", "meta", or a GPU: "cuda", "hip", "opencl", or with a number, "cuda:1".
   Device(std::string_view name);
   Device(const char* name) : Device(std::string_view(name)) {}
   /// A 0, which in Python is the first GPU, would be a null string.

@@ -3,10 +3,10 @@
 #include <keen/core/fail.h>
 #include <keen/core/geometry.h>
 #include <keen/core/storage.h>
-#include <keen/device/backends.h>
+#include <keen/device/card.h>
 #include <keen/device/cpu/backend.h>
 #include <keen/device/cpu/clock.h>
-#include <keen/device/cuda_backend.h>
+#include <keen/device/drivers.h>
 #include <keen/device/host_reads.h>
 #include <keen/device/usage.h>
 
@@ -32,16 +32,24 @@ class MetaBackend final : public Backend, private Queue {
 };
 
 constinit MetaBackend meta_backend;
-constinit FindBackend finders[kDeviceTypeCount] = {nullptr, nullptr, &cuda_backend};
 
 }  // namespace
-
-void set_backends(DeviceType type, FindBackend find) { finders[static_cast<size_t>(type)] = find; }
 
 Backend& backend_for(Device device) {
   if (device.is_cpu()) return cpu_backend();
   if (device.is_meta()) return meta_backend;
-  return finders[static_cast<size_t>(device.type())](device);
+  return gpu_of(device);
+}
+
+Dtype widest_float(Device device) {
+  return !device.is_gpu() || gpu_of(device).properties().has_float64 ? kFloat64 : kFloat32;
+}
+
+Allocator* any_pinned_allocator() {
+  for (const DeviceType type : gpu_types()) {
+    if (!usable_cards(type).empty()) return gpu_of(type).pinned_allocator();
+  }
+  fail(ErrorKind::kDevice, "pin_memory", "a GPU is not available; describe_devices() says why");
 }
 
 Tensor allocate_tensor(DimSpan sizes, DimSpan strides, Dtype dtype, Device device) {

@@ -88,6 +88,13 @@ class Backend {
 /// Throws if the device cannot be used here.
 Backend& backend_for(Device device);
 
+/// For work that wants more precision than its operands have: float64, or float32 on a device that
+/// lacks it.
+Dtype widest_float(Device device);
+
+/// That of the first GPU. Throws if there is none.
+Allocator* any_pinned_allocator();
+
 /// A new tensor with uninitialised elements.
 Tensor allocate_tensor(DimSpan sizes, DimSpan strides, Dtype dtype, Device device);
 Tensor allocate_tensor(DimSpan sizes, Dtype dtype, Device device = {});

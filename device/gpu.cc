@@ -19,9 +19,20 @@ class Running {
   GpuQueue* outer_;
 };
 
+[[noreturn]] void throw_no_float64(const char* op, Device device) {
+  fail(ErrorKind::kDtype, op, "{} has no float64; use float32 there", device);
+}
+
+void refuse_float64(const Launch& launch, const Effects& effects, Device device) {
+  for_each_access(launch, effects, [&](const Tensor& tensor, Access /*access*/) {
+    if (tensor.dtype() == kFloat64 && !tensor.is_cpu()) throw_no_float64(effects.name, device);
+  });
+}
+
 }  // namespace
 
 void GpuQueue::submit(Kernel kernel, const Launch& launch, const Effects& effects) {
+  if (!properties().has_float64) refuse_float64(launch, effects, device());
   // A kernel may touch the host's tensors before it returns, but for a pinned one that a copy
   // fills.
   for_each_access(launch, effects, [&](const Tensor& tensor, Access access) {
@@ -54,6 +65,10 @@ void GpuQueue::submit(Kernel kernel, const Launch& launch, const Effects& effect
 std::unique_ptr<GpuGraph> GpuQueue::capture(Kernel kernel, const Launch& launch) {
   const Running scope(this);
   return record(kernel, launch);
+}
+
+void check_has_float64(const char* op) {
+  if (!running_queue().properties().has_float64) throw_no_float64(op, running_queue().device());
 }
 
 GpuQueue& running_queue() {

@@ -3,29 +3,13 @@
 // What generated kernels need from a GPU, whatever its driver.
 
 #include <keen/core/error.h>
+#include <keen/device/hardware.h>
 #include <keen/device/queue.h>
 
 #include <span>
 #include <string>
 
 namespace keen::detail {
-
-enum class Dialect : uint8_t { kCuda, kOpenCl };
-
-struct GpuTraits {
-  Dialect dialect;
-  int multiprocessors;
-  /// How many threads it runs at once.
-  int64_t resident_threads;
-};
-
-/// One argument of a kernel.
-struct GpuArgument {
-  const void* bytes;
-  size_t size;
-  /// The bytes are an address in the device's memory.
-  bool is_address;
-};
 
 /// An error that only a kernel can find, such as a bad index.
 struct Complaint {
@@ -34,8 +18,8 @@ struct Complaint {
   std::string (*cause)(int64_t value, int64_t first, int64_t second);
 };
 
-/// Where the kernels of a queue leave their first complaint. Both sides can reach it, so the host
-/// looks at it without a copy. The device treats the two pointers as numbers.
+/// Where the kernels of a queue leave their first complaint. The device treats the two pointers as
+/// numbers.
 struct Alarm {
   /// Null until the rest has been written.
   const Complaint* complaint;
@@ -58,18 +42,20 @@ class GpuQueue : public Queue {
  public:
   void submit(Kernel kernel, const Launch& launch, const Effects& effects) final;
   /// Records what `kernel` enqueues, which does not run. The kernel must not allocate, wait or copy
-  /// to or from the host. Returns null if the driver has no graphs.
+  /// to or from the host. The card must have graphs.
   std::unique_ptr<GpuGraph> capture(Kernel kernel, const Launch& launch);
   /// With what the running kernel, or the user, has enqueued with no ticket yet.
   void finish() final { wait(issue_ticket()); }
 
-  virtual const GpuTraits& traits() const = 0;
+  virtual const hardware::Properties& properties() const = 0;
   /// Compiles `source`, or takes it from the disk cache, and returns its kernel `name`. That serves
   /// every queue of the device, for the rest of the process.
   virtual void* compile(const std::string& name, const std::string& source) = 0;
   virtual void launch(void* function, int64_t blocks, int threads,
-                      std::span<const GpuArgument> arguments) = 0;
-  /// Copies between this device and the host, itself or another of its kind. Host memory must be
+                      std::span<const hardware::Argument> arguments) = 0;
+  /// Returns false, having enqueued nothing, unless the driver has a library that takes it.
+  virtual bool multiply(const hardware::Product& product) = 0;
+  /// Copies between this device and the host, itself or any other GPU. Host memory must be
   /// left alone until the queue has passed the copy.
   virtual void copy(void* to, Device to_device, const void* from, Device from_device,
                     size_t bytes) = 0;
@@ -85,12 +71,13 @@ class GpuQueue : public Queue {
 
   /// Calls `kernel` with the device ready for this thread.
   virtual void run(Kernel kernel, const Launch& launch) = 0;
-  virtual std::unique_ptr<GpuGraph> record(Kernel /*kernel*/, const Launch& /*launch*/) {
-    return nullptr;
-  }
+  virtual std::unique_ptr<GpuGraph> record(Kernel kernel, const Launch& launch) = 0;
 };
 
 /// The queue whose kernel this thread is running.
 GpuQueue& running_queue();
+
+/// Throws if that queue's device has none.
+void check_has_float64(const char* op);
 
 }  // namespace keen::detail

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace keen::detail {
@@ -31,9 +33,11 @@ std::vector<Queue*> all_queues() {
   return queues().all;
 }
 
-void finish_everything() {
+/// Those of one type of device, or with null all.
+void finish_queues(const DeviceType* type) {
   if (queues().process != getpid()) return;
   for (Queue* queue : all_queues()) {
+    if (type != nullptr && queue->device().type() != *type) continue;
     try {
       queue->finish();
     } catch (const Error& error) {
@@ -54,7 +58,7 @@ struct ExitWatch {
   ExitWatch(const ExitWatch&) = delete;
   ExitWatch& operator=(const ExitWatch&) = delete;
   ~ExitWatch() {
-    if (gettid() == getpid()) finish_everything();
+    if (gettid() == getpid()) finish_queues(nullptr);
   }
 };
 
@@ -68,9 +72,14 @@ struct ExitWatch {
 constinit std::atomic<bool> has_queues{false};
 
 void add_queue(Queue& queue) {
-  // For an exit from another thread, and for work that the destructors of statics enqueue.
-  [[maybe_unused]] static const int registered = std::atexit(&finish_everything);
   const std::scoped_lock lock(queues().mutex);
+  // For an exit from another thread, and for work that the destructors of statics enqueue. Each
+  // type has a handler of its own, which runs before those of the driver that has just been loaded.
+  static std::array<std::optional<DeviceType>, kDeviceTypeCount> types;
+  if (auto& type = types.at(static_cast<size_t>(queue.device().type())); !type) {
+    on_exit([](int /*status*/, void* own) { finish_queues(static_cast<DeviceType*>(own)); },
+            &type.emplace(queue.device().type()));
+  }
   has_queues = true;
   queues().all.push_back(&queue);
   // So that give_back() cannot fail.

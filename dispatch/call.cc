@@ -63,7 +63,7 @@ void launch(const Call& call, Inputs inputs, Device device) {
   // A copy to the host is the GPU's work.
   for (size_t i = 0; i < inputs.size() && device.is_cpu(); ++i) device = inputs[i].device();
   const Dtype dtype = inputs.size() > 0 ? inputs[0].dtype() : call.results[0].dtype();
-  const Kernel kernel = op.kernels[static_cast<size_t>(device.type())][static_cast<size_t>(dtype)];
+  const Kernel kernel = op.kernel_for(device, dtype);
   if (kernel == nullptr) {
     const bool has_other = std::ranges::any_of(op.kernels[static_cast<size_t>(device.type())],
                                                [](Kernel other) { return other != nullptr; });

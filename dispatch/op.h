@@ -95,6 +95,13 @@ struct Op : Effects {
   bool (*shortcut)(Call& call) = nullptr;
   /// By device and by the dtype of the first input, or of the first result if there is no input.
   Kernel kernels[kDeviceTypeCount][kDtypeCount] = {};
+  /// For every GPU that has none there.
+  Kernel generated = nullptr;
+
+  Kernel kernel_for(Device device, Dtype dtype) const {
+    const Kernel own = kernels[static_cast<size_t>(device.type())][static_cast<size_t>(dtype)];
+    return own == nullptr && device.is_gpu() ? generated : own;
+  }
 
   constexpr bool is(Trait trait) const { return (traits & trait) != 0; }
   bool needs_on_host(const void* attributes, size_t input) const {

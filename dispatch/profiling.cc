@@ -3,7 +3,7 @@
 #include <keen/core/fail.h>
 #include <keen/core/geometry.h>
 #include <keen/device/cpu/backend.h>
-#include <keen/device/cuda_backend.h>
+#include <keen/device/nvtx.h>
 #include <keen/device/usage.h>
 #include <keen/dispatch/modes.h>
 #include <unistd.h>

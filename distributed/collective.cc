@@ -1,5 +1,6 @@
 #include <keen/distributed/collective.h>
 
+#include <keen/core/device_names.h>
 #include <keen/core/fail.h>
 #include <keen/device/queue.h>
 #include <keen/device/usage.h>
@@ -54,7 +55,7 @@ std::string CollectiveOp::describe(const Tensor& x) const {
 }
 
 std::string describe_tensor(const Tensor& x) {
-  return fmt::format("{} {} on {}", x.dtype(), x.sizes(), x.is_cpu() ? "cpu" : "cuda");
+  return fmt::format("{} {} on {}", x.dtype(), x.sizes(), name_of(x.device().type()));
 }
 
 void CollectiveOp::infer(Inputs inputs, Spec& result) const {

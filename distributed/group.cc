@@ -58,6 +58,7 @@ int64_t Group::rank() const { return ranks_->rank; }
 int64_t Group::size() const { return ranks_->size(); }
 
 Device Group::device() const {
+  if (size() == 1) return best_device();
   const int count = device_count(kCUDA);
   return count > 0 ? Device(kCUDA, static_cast<int>(ranks_->local_rank % count)) : Device();
 }

@@ -25,7 +25,8 @@ class Group {
   /// From 0 to size() - 1.
   int64_t rank() const;
   int64_t size() const;
-  /// This process's: a GPU by its number among the machine's ranks, or else the CPU.
+  /// This process's: a CUDA GPU by its number among the machine's ranks, or else the CPU. A lone
+  /// rank has best_device().
   Device device() const;
 
   Tensor all_reduce(const Tensor& x, ReduceOp op = ReduceOp::kSum) const;

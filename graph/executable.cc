@@ -1,6 +1,7 @@
 #include <keen/graph/executable.h>
 
 #include <absl/cleanup/cleanup.h>
+#include <keen/device/modes.h>
 #include <keen/device/queue.h>
 #include <keen/device/queues.h>
 #include <keen/dispatch/modes.h>
@@ -143,8 +144,11 @@ bool Executable::can_plan(std::span<const Tensor> inputs) const {
 }
 
 std::list<Executable::Idle> Executable::take_runner(std::span<const Binding> bindings) const {
+  const bool is_on_cpu = runners_.device() == Device();
+  const bool is_strict = !is_on_cpu && is_deterministic();
   const auto fits = [&](const Idle& idle) {
-    return std::ranges::equal(idle.bindings, bindings,
+    return idle.is_deterministic == is_strict &&
+           std::ranges::equal(idle.bindings, bindings,
                               [](Binding a, Binding b) { return same(a.value, b.value); });
   };
   std::list<Idle> taken;
@@ -152,10 +156,9 @@ std::list<Executable::Idle> Executable::take_runner(std::span<const Binding> bin
   if (const auto found = std::ranges::find_if(idle_, fits); found != idle_.end()) {
     taken.splice(taken.end(), idle_, found);
   } else {
-    taken.push_back({{bindings.begin(), bindings.end()}});
+    taken.push_back({{bindings.begin(), bindings.end()}, is_strict});
   }
   // On a GPU, only sizes that come again are worth an arena.
-  const bool is_on_cpu = runners_.device() == Device();
   Idle& entry = taken.back();
   if (entry.runs > 1) return taken;
   if (entry.runs++ != (is_on_cpu ? 0 : 1)) return taken;

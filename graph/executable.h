@@ -39,6 +39,8 @@ class Executable {
  private:
   struct Idle {
     std::vector<Binding> bindings;
+    /// A GPU's plan depends on it.
+    bool is_deterministic;
     /// Null where the dispatcher runs the program.
     std::unique_ptr<Runner> runner = {};
     /// It stops counting at 2.

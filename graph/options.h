@@ -18,7 +18,8 @@ struct DynamicSize {
   int64_t max = INT32_MAX;
 };
 
-/// What is done to a trace before it runs. Only fold_batch_norm changes any bit of a result.
+/// What is done to a trace before it runs. Only fold_batch_norm and whole_kernels change any bit of
+/// a result.
 struct Passes {
   bool dead_code = true;
   bool common_subexpressions = true;
@@ -46,6 +47,9 @@ struct Passes {
   bool prepack_weights = true;
   /// On the CPU, runs independent branches side by side where their kernels use one thread each.
   bool overlap_branches = true;
+  /// On a GPU, makes a run of small ops one kernel, products and sums among them. Those then add up
+  /// in another order.
+  bool whole_kernels = true;
   /// On a GPU, launches runs of kernels as graphs of the driver's.
   bool capture = true;
   /// Checks the graph after each pass.

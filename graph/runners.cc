@@ -81,8 +81,13 @@ std::optional<Schedule> Runners::schedule(std::span<const Binding> bindings) con
   if (device_ == Device()) {
     fuse_tiles(*schedule, memory_,
                {passes_.fuse_elementwise, passes_.fuse_epilogues, passes_.fuse_reductions});
-  } else if (passes_.fuse_elementwise) {
-    fuse_kernels(*schedule);
+  } else {
+    // Sizes are written into such a kernel, and a program may come with ever new ones.
+    constexpr int kMostCompilingPlans = 8;
+    if (passes_.whole_kernels && device_ &&
+        make_whole_kernels(*schedule, memory_, *device_, compiling_plans_ < kMostCompilingPlans))
+      ++compiling_plans_;
+    if (passes_.fuse_elementwise) fuse_kernels(*schedule);
   }
   return schedule;
 }

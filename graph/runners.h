@@ -5,6 +5,7 @@
 #include <keen/graph/schedule.h>
 #include <keen/ops/cpu/aids.h>
 
+#include <atomic>
 #include <map>
 
 namespace keen::detail::ir {
@@ -37,6 +38,8 @@ class Runners {
   std::optional<Device> device_;
   std::map<const Program*, std::unique_ptr<const Executable>> regions_;
   std::map<const Instruction*, std::shared_ptr<PackedWeight>> weights_;
+  /// How many have needed a new whole kernel.
+  mutable std::atomic<int> compiling_plans_{0};
 };
 
 }  // namespace keen::detail::ir

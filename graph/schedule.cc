@@ -131,8 +131,7 @@ bool add(const Program& program, const Instruction& instruction, std::span<const
   if (instruction.regions.empty()) {
     const Tensor& first =
         s.values[instruction.inputs.empty() ? task.result() : instruction.inputs[0]];
-    task.kernel =
-        op.kernels[static_cast<size_t>(task.device.type())][static_cast<size_t>(first.dtype())];
+    task.kernel = op.kernel_for(task.device, first.dtype());
     if (task.kernel == nullptr || needs_a_copy(instruction, s.values)) return false;
   }
   if (task.device.is_cpu()) choose_loop(task, s.values);

@@ -116,6 +116,11 @@ void fuse_tiles(Schedule& schedule, const Memory& memory, Fusions fusions);
 /// Replaces each run of a GPU's elementwise tasks by one, with a kernel that is written for it.
 void fuse_kernels(Schedule& schedule);
 
+/// Replaces runs of a GPU's small tasks, products and reductions among them, by one kernel each.
+/// Unless it `may_compile`, it uses only kernels that the process has had before. Returns whether
+/// it has used another.
+bool make_whole_kernels(Schedule& schedule, const Memory& memory, Device device, bool may_compile);
+
 /// Gives places in the arena, which values share unless they live at once, and returns its size.
 int64_t plan_memory(Schedule& schedule, int64_t alignment);
 

@@ -1,6 +1,7 @@
 #include <keen/images/transforms.h>
 
 #include <keen/core/fail.h>
+#include <keen/device/backend.h>
 #include <keen/dispatch/modes.h>
 #include <keen/images/byte_resize.h>
 #include <keen/ops/copies.h>
@@ -84,7 +85,9 @@ Tensor resize_batch(const Tensor& x, Size2 size, std::string_view mode) {
   const InterpolateOptions options{.size = {size.h, size.w}, .mode = mode, .antialias = blends};
   if (x.is_floating_point()) return interpolate(x, options);
   if (!blends)
-    return interpolate(x.to(x.element_size() > 2 ? kFloat64 : kFloat32), options).to(x.dtype());
+    return interpolate(x.to(x.element_size() > 2 ? detail::widest_float(x.device()) : kFloat32),
+                       options)
+        .to(x.dtype());
   const double white = white_of(x.dtype());
   if (white == 0) {
     fail(ErrorKind::kDtype, kAnyOp,

@@ -42,25 +42,32 @@ void finish_work_on(const Tensor& tensor) {
   if (header_of(tensor).storage->is_on_streams()) throw_unheld_failure();
 }
 
+DLDeviceType type_of(const char* op, Device device) {
+  if (device.is_cpu()) return kDLCPU;
+  if (device.is_cuda()) return kDLCUDA;
+  if (device.type() == kHIP) return kDLROCM;
+  fail(ErrorKind::kDevice, op, "memory on {} cannot be shared; call cpu() first", device);
+}
+
 template <class Managed>
 Managed* lend(const char* op, const Tensor& tensor) {
   if (!tensor.defined()) fail(ErrorKind::kValue, op, "the tensor is undefined");
   check_has_data(op, tensor);
+  const DLDeviceType type = type_of(op, tensor.device());
   finish_work_on(tensor);
   auto* held = new Export<Managed>{new_alias(header_of(tensor)), tensor.sizes(), tensor.strides()};
   held->managed.manager_ctx = held;
   held->managed.deleter = [](Managed* self) {
     delete static_cast<Export<Managed>*>(self->manager_ctx);
   };
-  held->managed.dl_tensor = {
-      .data = tensor.numel() > 0 ? header_of(tensor).data : nullptr,
-      .device = {tensor.is_cuda() ? kDLCUDA : kDLCPU, tensor.device().index()},
-      .ndim = static_cast<int32_t>(tensor.dim()),
-      .dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype())],
-                static_cast<uint8_t>(8 * tensor.element_size()), 1},
-      .shape = held->sizes.data(),
-      .strides = held->strides.data(),
-      .byte_offset = 0};
+  held->managed.dl_tensor = {.data = tensor.numel() > 0 ? header_of(tensor).data : nullptr,
+                             .device = {type, tensor.device().index()},
+                             .ndim = static_cast<int32_t>(tensor.dim()),
+                             .dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype())],
+                                       static_cast<uint8_t>(8 * tensor.element_size()), 1},
+                             .shape = held->sizes.data(),
+                             .strides = held->strides.data(),
+                             .byte_offset = 0};
   return &held->managed;
 }
 
@@ -106,10 +113,13 @@ Dtype dtype_of(DLDataType type) {
 }
 
 Device device_of(DLDevice device) {
-  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return kCPU;
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost ||
+      device.device_type == kDLROCMHost)
+    return kCPU;
+  if (device.device_type == kDLROCM) return {kHIP, device.device_id};
   if (device.device_type == kDLCUDA) return {kCUDA, device.device_id};
   fail(ErrorKind::kDevice, kImport,
-       "expected memory on the CPU or on CUDA, but got the device type {}",
+       "expected memory on the CPU, CUDA or ROCm, but got the device type {}",
        static_cast<int>(device.device_type));
 }
 

@@ -1,5 +1,6 @@
 #include <keen/io/running_mean.h>
 
+#include <keen/device/backend.h>
 #include <keen/ops/creation.h>
 #include <keen/ops/elementwise.h>
 
@@ -14,7 +15,7 @@ void RunningMean::add(double number, double weight) {
 
 void RunningMean::add(const Tensor& tensor, double weight) {
   if (on_device_.sum.defined() && on_device_.sum.device() != tensor.device()) read(on_device_);
-  const Tensor term = tensor.to(kFloat64).reshape({}) * weight;
+  const Tensor term = tensor.to(widest_float(tensor.device())).reshape({}) * weight;
   on_device_.sum = on_device_.sum.defined() ? on_device_.sum + term : term;
   on_device_.weight += weight;
 }
@@ -46,7 +47,8 @@ void RunningMean::send() {
   if (!on_device_.sum.defined()) return;
   const Device device = on_device_.sum.device();
   // item() on a GPU would queue its copy behind all the steps that have been launched since.
-  if (!device.is_cpu()) on_device_.sum = empty({}, kFloat64).pin_memory().copy_(on_device_.sum);
+  if (!device.is_cpu())
+    on_device_.sum = empty({}, on_device_.sum.dtype()).pin_memory().copy_(on_device_.sum);
   in_transit_ = std::exchange(on_device_, {});
   arrival_.record(current_stream(device));
 }

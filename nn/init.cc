@@ -99,8 +99,8 @@ const Tensor& trunc_normal_(const Tensor& x, double mean, double std, double a, 
            b, mean);
     }
     // In float32, one draw in 2^24 would be -1, whose inverse is the far bound.
-    const Tensor levels =
-        x.new_empty(x.sizes(), {.dtype = kFloat64}).uniform_(low, high, generator);
+    const Tensor levels = x.new_empty(x.sizes(), {.dtype = detail::widest_float(x.device())})
+                              .uniform_(low, high, generator);
     x.copy_(levels.erfinv_().mul_(scale).add_(mean).clamp_(a, b));
   });
 }
@@ -145,7 +145,7 @@ const Tensor& orthogonal_(const Tensor& x, double gain, GeneratorArg generator) 
     const auto columns = static_cast<int64_t>(Fans(x).in);
     const int64_t rows = x.size(0);
     Tensor basis = randn({std::min(rows, columns), std::max(rows, columns)}, *generator,
-                         {.dtype = kFloat64, .device = x.device()});
+                         {.dtype = detail::widest_float(x.device()), .device = x.device()});
     // Gram-Schmidt by a Cholesky factor, which squares the condition number: a second round removes
     // what the first one's rounding left.
     for (int round = 0; round < 2; ++round)

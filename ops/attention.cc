@@ -190,7 +190,7 @@ Tensor rope(const Tensor& x, const RopeOptions& options) {
     }
     if (!(options.base > 0))
       fail(ErrorKind::kValue, "rope", "expected a positive base, but got {}", options.base);
-    const TensorOptions exact{kFloat64, x.device()};
+    const TensorOptions exact{detail::widest_float(x.device()), x.device()};
     const Tensor positions =
         options.positions.defined() ? options.positions.to(exact) : arange(x.sym_size(-2), exact);
     if (!detail::broadcasts_to(sizes_of(positions), sizes_of(x).first(x.dim() - 1))) {

@@ -116,7 +116,7 @@ Tensor Tensor::pin_memory() const {
     if (is_pinned()) return *this;
     const detail::DimSpan sizes = detail::sizes_of(*this);
     return detail::new_tensor(sizes, detail::row_major_strides(sizes), dtype(), kCPU,
-                              detail::backend_for(kCUDA).pinned_allocator())
+                              detail::any_pinned_allocator())
         .copy_(*this);
   });
 }

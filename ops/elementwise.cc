@@ -235,7 +235,8 @@ Tensor isclose(const Tensor& a, const Tensor& b, double rtol, double atol, bool 
     }
     const NoGradGuard no_grad;
     const Dtype common = promote_types(a.dtype(), b.dtype());
-    const Dtype dtype = is_floating_point(common) ? detail::without_narrowing(common) : kFloat64;
+    const Dtype dtype = is_floating_point(common) ? detail::without_narrowing(common)
+                                                  : detail::widest_float(b.device());
     const Tensor y = b.to(dtype);
     // An infinite distance must not pass, however much is allowed.
     const Tensor allowed = add(atol, abs(y), rtol).clamp_max(detail::largest_finite(dtype));

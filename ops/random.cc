@@ -181,7 +181,7 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement,
       const Tensor wide = w.to(detail::without_narrowing(w.dtype()));
       return (log(wide) - log(waiting_times(wide, generator))).topk(num_samples).indices;
     }
-    const Tensor edges = w.cumsum(-1, kFloat64);
+    const Tensor edges = w.cumsum(-1, detail::widest_float(w.device()));
     Shape shape = w.sym_sizes();
     shape.back() = num_samples;
     // From (0, total], so that a class of no width is never the first to reach it.

@@ -161,7 +161,8 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<i
     counts = counts.expand({size});
     if (detail::has_values(counts) && counts.min().item<int64_t>() < 0)
       fail(ErrorKind::kValue, kOp, "the count {} is negative", counts.min().item());
-    if (detail::has_values(counts) && counts.sum(kFloat64).item<double>() > 0x1p61)
+    if (detail::has_values(counts) &&
+        counts.sum(detail::widest_float(counts.device())).item<double>() > 0x1p61)
       fail(ErrorKind::kValue, kOp, "the counts add up to more than a tensor can hold");
     // The index moves on at the end of each run.
     const Dim total = detail::read_size(kOp, counts.sum());

@@ -56,7 +56,7 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, bool out_int32,
   return as_op("searchsorted", [&] {
     const bool is_real = values.tensor() == nullptr && values.number().is_floating_point();
     const Dtype of_number = sorted.is_floating_point() ? sorted.dtype()
-                            : is_real                  ? kFloat64
+                            : is_real                  ? detail::widest_float(sorted.device())
                                                        : kInt64;
     const Tensor sought = values.tensor() != nullptr
                               ? *values.tensor()

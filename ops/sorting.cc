@@ -17,15 +17,16 @@ using detail::picked;
 
 /// The place of each quantile among `count` values in order, before it is rounded.
 Tensor ranks_of(const Operand& q, Dim count, const Tensor& x) {
-  const Tensor shares =
-      q.tensor() != nullptr ? *q.tensor() : full({}, q.number(), {kFloat64, x.device()});
+  const Tensor shares = q.tensor() != nullptr
+                            ? *q.tensor()
+                            : full({}, q.number(), {detail::widest_float(x.device()), x.device()});
   if (shares.dim() > 1) detail::check_rank("quantile", "q", shares, 1);
   if (q.tensor() != nullptr) {
     detail::check_range("quantile", "a q from 0 to 1", shares, 1);
   } else if (const auto share = q.number().to<double>(); !(share >= 0 && share <= 1)) {
     fail(ErrorKind::kValue, "quantile", "expected a q from 0 to 1, but got {}", share);
   }
-  return (shares.to(kFloat64) * (count - 1)).flatten();
+  return (shares.to(detail::widest_float(shares.device())) * (count - 1)).flatten();
 }
 
 }  // namespace

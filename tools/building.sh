@@ -8,15 +8,20 @@ configure() {
   shift
   use_toolchain
   BUILD=${KEEN_BUILD_ROOT:-$KEEN_ROOT/build}/$preset
-  local cuda='' onnx=''
+  local cuda='' onnx='' opencl=''
   if [[ -n $KEEN_PREFIX && ${KEEN_CUDA:-ON} == ON && $(uname -m) == x86_64 ]]; then
     cuda=$(conda_env cuda) || exit
+  fi
+  if [[ -n $KEEN_PREFIX && ${KEEN_OPENCL:-ON} == ON && $(uname -m) == x86_64 ]]; then
+    opencl=$(conda_env opencl) || exit
   fi
   if [[ -n $KEEN_PREFIX && ${KEEN_ONNX:-ON} == ON ]]; then
     onnx=$(conda_env onnx) || exit
   fi
   local settings=("-DCMAKE_PREFIX_PATH=$KEEN_PREFIX" "-DKEEN_WERROR=${KEEN_WERROR:-OFF}"
     "-DKEEN_CUDA=${KEEN_CUDA:-ON}" "-DKEEN_CUDA_ROOT=$cuda" "-DKEEN_GPU_TOOLS=$(if_installed gpu-tests)"
+    "-DKEEN_OPENCL=${KEEN_OPENCL:-ON}" "-DKEEN_OPENCL_ROOT=$opencl" "-DKEEN_POCL_ROOT=$(if_installed pocl)"
+    "-DKEEN_ROCM_ROOT=$(if_installed rocm)" "-DKEEN_HIP_HEADERS=$(hip_headers)"
     "-DKEEN_MPI_ROOT=$(if_installed mpi)" "-DKEEN_NCCL_ROOT=$(if_installed nccl)"
     "-DKEEN_ONNX=${KEEN_ONNX:-ON}" "-DKEEN_ONNX_ROOT=$onnx" "$@")
   locked "$BUILD.lock" configure_unless_done "$preset" "${settings[@]}"

@@ -8,7 +8,7 @@ source "$KEEN_ROOT/tools/relink.sh"
 use_simulator() {
   conda_env gpu-tests >/dev/null
   configure release
-  build_targets keen_command cuda_test cuda_real_test
+  build_targets keen_command cuda_test cuda_real_test gpu_test
   # nproc goes by OMP_NUM_THREADS.
   export KEEN_JOBS=${KEEN_JOBS:-$(nproc)}
   export KEEN_CUDA_PATH=$BUILD/simulator KEEN_KERNEL_CACHE=$BUILD/tests/cuda/kernels OMP_NUM_THREADS=1
@@ -16,19 +16,21 @@ use_simulator() {
   trap 'rm -rf "$SCRATCH"' EXIT
 }
 
-# Runs keen selftest on the simulator, in a process for each core.
+# selftest_in_parts DEVICE [FLAG...]
+# Runs keen selftest in a process for each core.
 selftest_in_parts() {
   seq "$KEEN_JOBS" |
-    xargs -P "$KEEN_JOBS" -I {} "$BUILD/bin/keen" selftest --device cuda --part "{}/$KEEN_JOBS" "$@"
+    xargs -P "$KEEN_JOBS" -I {} "$BUILD/bin/keen" selftest --part "{}/$KEEN_JOBS" --device "$@"
 }
 
 check_cuda() {
   use_simulator
   rm -rf "$BUILD/every_kernel"
   export KEEN_KERNEL_SOURCES=$BUILD/every_kernel
-  selftest_in_parts
-  KEEN_SIM_SEED=1 KEEN_CUDA_LIBRARIES=0 KEEN_CUDA_CACHE=0 selftest_in_parts --dtypes float32 --wide-indices
+  selftest_in_parts cuda
+  KEEN_SIM_SEED=1 KEEN_CUDA_LIBRARIES=0 KEEN_CUDA_CACHE=0 selftest_in_parts cuda --dtypes float32 --wide-indices
   "$BUILD/bin/cuda_test" --gtest_brief=1
+  KEEN_TEST_DEVICE=cuda "$BUILD/bin/gpu_test" --gtest_brief=1
   KEEN_SIM_LARGE=1 KEEN_SIM_SEED=2 "$BUILD/bin/cuda_test" --gtest_brief=1
 }
 
@@ -56,7 +58,7 @@ plant() {
 
 check_faults() {
   use_simulator
-  plant "a missing stream wait" device/cuda/queue.cc '/KEEN_CUDA\(cuStreamWaitEvent/d' 'Cuda/Streams.Wait*'
+  plant "a missing stream wait" device/card_queue.cc '/marker->hold\(/d' 'Cuda/Streams.Wait*'
   plant "a missing barrier" ops/gpu/arrays.cc '/^  BARRIER\(\);/d' 'CudaMemory.*Tiles'
   plant "a write past the end" ops/gpu/map.cc 's/if \(l < filled\) y/if (l <= filled) y/' 'CudaDriver.GivesExact*'
   plant "a swapped leading dimension" ops/cuda/matmul.cc 's/count == 1 \? length : between/count == 1 ? length : count/' '*Product*'
@@ -69,12 +71,13 @@ check_coverage() {
   local sources gcov=gcov
   [[ -z $KEEN_PREFIX ]] || gcov=$(compgen -G "$KEEN_PREFIX/bin/*-gcov" | head -1)
   mapfile -t sources < <(cd "$KEEN_ROOT" &&
-    ls device/cuda/*.cc device/{gpu,caching_allocator,kernel_cache}.cc ops/{cuda,gpu}/*.cc)
+    ls device/cuda/*.cc device/{gpu,card,card_queue,drivers,caching_allocator,kernel_cache}.cc ops/{cuda,gpu}/*.cc)
   relink "$SCRATCH" "-O0 --coverage" "${sources[@]}"
   (
     export LD_PRELOAD=$SCRATCH/libkeen.so
     "$BUILD/bin/cuda_test" --gtest_brief=1 >/dev/null
-    selftest_in_parts --dtypes float32 >/dev/null
+    KEEN_TEST_DEVICE=cuda "$BUILD/bin/gpu_test" --gtest_brief=1 >/dev/null
+    selftest_in_parts cuda --dtypes float32 >/dev/null
   )
   local source
   for source in "${sources[@]}"; do

@@ -33,6 +33,7 @@ struct Settings {
   int batch_size = 128;
   double lr = 3e-3;
   int64_t seed = 0;
+  int limit = INT32_MAX;
   // The processes that train together, as 17_data_parallel.cc explains. Usually there is one.
   distributed::Group ranks = distributed::world();
   bool reports = ranks.rank() == 0;
@@ -171,6 +172,9 @@ int main(int argc, char** argv) try {
   app.add_option("--batch-size", settings.batch_size, "Images in a step")->check(positive);
   app.add_option("--lr", settings.lr, "The peak of the learning rate")->check(CLI::PositiveNumber);
   app.add_option("--seed", settings.seed, "For the first weights and the order of the images");
+  app.add_option("--limit", settings.limit, "Uses only so many images of each set")
+      ->check(positive)
+      ->default_str("");
   app.add_option("--threads", settings.threads, "CPU threads")->check(positive);
   app.add_option("--device", settings.device, "Where to train");
   app.add_option("--data", settings.data, "The folder with the four IDX files, gzipped or not");
@@ -211,7 +215,9 @@ int main(int argc, char** argv) try {
       throw std::runtime_error(
           "--export needs a .keen, .mlir or .onnx file in a folder that exists");
   }
-  const data::Mnist mnist = data::load_mnist(settings.data);
+  data::Mnist mnist = data::load_mnist(settings.data);
+  for (data::LabelledImages* set : {&mnist.train, &mnist.test})
+    *set = {set->images.slice(0, 0, settings.limit), set->labels.slice(0, 0, settings.limit)};
   if (settings.reports) {
     fmt::print("training on {} images, on {} with {} thread(s) in each of {} process(es)\n",
                mnist.train.images.size(0), settings.device, settings.threads,

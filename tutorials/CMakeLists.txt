@@ -19,3 +19,9 @@ foreach(source IN LISTS sources)
   endif()
 endforeach()
 target_link_libraries(fashion_mnist PRIVATE CLI11::CLI11)
+target_link_libraries(new_device PRIVATE ${CMAKE_DL_LIBS})
+
+# The same driver as a library, for keen --driver.
+add_library(fibres MODULE 18_new_device.cc)
+target_link_libraries(fibres PRIVATE keen::keen ${CMAKE_DL_LIBS})
+set_target_properties(fibres PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/tutorials)

@@ -3,10 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 #include <keen/core/fail.h>
-#include <keen/device/kernel_cache.h>
+#include <keen/device/dialects.h>
 
-#include <keen/core/counters.h>
-#include <keen/core/logging.h>
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -15,6 +13,14 @@
 #define KEEN_NVRTC(function, ...) check(nvrtc_.function(__VA_ARGS__), #function)
 
 namespace keen::detail::cuda {
+namespace {
+
+// As on the CPU, a product is fused with a sum only where a kernel asks.
+std::vector<std::string> options_for(const std::string& target) {
+  return {"--gpu-architecture=" + target, "--fmad=false", "--std=c++17"};
+}
+
+}  // namespace
 
 // A driver loads the machine code of its own major version and of earlier ones.
 Compiler::Compiler(int driver_version)
@@ -50,29 +56,18 @@ std::string Compiler::target_for(int capability) const {
   return fmt::format("{}_{}", nearest == capability ? "sm" : "compute", nearest);
 }
 
-std::string Compiler::compile(const std::string& name, const std::string& source,
-                              const std::string& target, std::vector<std::string> options) const {
-  // As on the CPU, a product is fused with a sum only where a kernel asks.
-  options.insert(options.begin(), {"--gpu-architecture=" + target, "--fmad=false", "--std=c++17"});
-  // nvrtcVersion leaves out the patch level, which the size of the file stands in for.
+// nvrtcVersion leaves out the patch level, which the size of the file stands in for.
+std::string Compiler::identity(const std::string& target) const {
   std::error_code ignored;
-  const std::string key = fmt::format("// NVRTC {}, {} bytes: {}\n{}", version(),
-                                      std::filesystem::file_size(library().path(), ignored),
-                                      fmt::join(options, " "), source);
-  if (std::optional<std::string> cached = read_cached_kernel(name, key)) {
-    count(Counter::kKernelCacheHits);
-    return *std::move(cached);
-  }
-  count(Counter::kKernelCompilations);
-  write_log(LogLevel::kInfo, "kernel_compilation", {{"kernel", name}, {"target", target}});
-  std::string image = run(name, source, target, options);
-  write_cached_kernel(name, key, image);
-  return image;
+  return fmt::format("NVRTC {}, {} bytes: {}", version(),
+                     std::filesystem::file_size(library().path(), ignored),
+                     fmt::join(options_for(target), " "));
 }
 
-std::string Compiler::run(const std::string& name, const std::string& source,
-                          const std::string& target,
-                          const std::vector<std::string>& options) const {
+std::string Compiler::compile(const std::string& name, const std::string& source,
+                              const std::string& target, std::vector<std::string> options) const {
+  const std::vector<std::string> own = options_for(target);
+  options.insert(options.begin(), own.begin(), own.end());
   nvrtcProgram program = nullptr;
   KEEN_NVRTC(nvrtcCreateProgram, &program, source.c_str(), (name + ".cu").c_str(), 0, nullptr,
              nullptr);
@@ -89,11 +84,8 @@ std::string Compiler::run(const std::string& name, const std::string& source,
     KEEN_NVRTC(nvrtcGetProgramLogSize, program, &size);
     std::string log(size, '\0');
     KEEN_NVRTC(nvrtcGetProgramLog, program, log.data());
-    // Warnings of the prelude's unused functions come first.
-    if (const size_t first = log.find("error"); first != std::string::npos)
-      log.erase(0, log.rfind('\n', first) + 1);
     fail(ErrorKind::kDevice, "cuda", "NVRTC {} cannot compile the kernel {} for {}: {}\n{}",
-         version(), name, target, nvrtc_.nvrtcGetErrorString(result), log.c_str());
+         version(), name, target, nvrtc_.nvrtcGetErrorString(result), from_first_error(log));
   }
   std::string image;
   if (target.starts_with("sm_")) {

@@ -24,7 +24,7 @@ struct Nvrtc {
   KEEN_IMPORT(nvrtcGetPTX);
 };
 
-/// Compiles CUDA C++ with NVRTC, through the disk cache.
+/// Compiles CUDA C++ with NVRTC.
 class Compiler {
  public:
   /// Looks for an NVRTC whose code a driver of this version, such as 12080, can load.
@@ -39,14 +39,15 @@ class Compiler {
   /// card is too old.
   std::string target_for(int capability) const;
 
+  /// All that compile() depends on, beside the source and any further options.
+  std::string identity(const std::string& target) const;
+
   /// What cuModuleLoadData takes. `options` come after Keen's own.
   std::string compile(const std::string& name, const std::string& source, const std::string& target,
                       std::vector<std::string> options = {}) const;
 
  private:
   void check(nvrtcResult result, const char* function) const;
-  std::string run(const std::string& name, const std::string& source, const std::string& target,
-                  const std::vector<std::string>& options) const;
 
   Nvrtc nvrtc_;
 };

@@ -2,9 +2,8 @@
 
 #include <keen/core/fail.h>
 #include <keen/device/cuda/card.h>
-#include <keen/device/cuda_backend.h>
-
-#include <optional>
+#include <keen/device/dialects.h>
+#include <keen/device/drivers.h>
 
 namespace keen::detail {
 namespace cuda {
@@ -12,132 +11,120 @@ namespace {
 
 constexpr int kOldestDriver = 12000;
 
+constexpr char kOwnWords[] = R"(
+#define WARP 32
+#define SHUFFLE(word, distance) __shfl_xor_sync(0xFFFFFFFFu, word, distance)
+#define ROOMY_KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
+
+DEVICE float keen_from_float16(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+DEVICE u16 keen_to_float16(float value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+)";
+
 std::string version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-int attribute_of(CUdevice handle, CUdevice_attribute attribute) {
+CUdevice handle_of(int index) {
+  CUdevice handle = 0;
+  KEEN_CUDA(cuDeviceGet, &handle, index);
+  return handle;
+}
+
+int attribute_of(int index, CUdevice_attribute attribute) {
   int value = 0;
-  KEEN_CUDA(cuDeviceGetAttribute, &value, attribute, handle);
+  KEEN_CUDA(cuDeviceGetAttribute, &value, attribute, handle_of(index));
   return value;
 }
 
-CardFacts facts_of(int index) {
-  CardFacts facts{};
-  KEEN_CUDA(cuDeviceGet, &facts.handle, index);
-  char name[256] = {};
-  KEEN_CUDA(cuDeviceGetName, name, sizeof(name) - 1, facts.handle);
-  facts.name = name;
-  facts.capability = 10 * attribute_of(facts.handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                     attribute_of(facts.handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  facts.multiprocessors = attribute_of(facts.handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  facts.threads_each =
-      attribute_of(facts.handle, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-  KEEN_CUDA(cuDeviceTotalMem, &facts.memory_bytes, facts.handle);
-  return facts;
+/// 90 for 9.0.
+int capability_of(int index) {
+  return 10 * attribute_of(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute_of(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
-class Platform {
+class Cuda final : public hardware::Driver {
  public:
-  /// Never destroyed, as tensors in statics need it to the end.
-  static Platform& instance() {
-    static auto* const platform = new Platform;
-    return *platform;
+  std::vector<hardware::Properties> find_cards() override {
+    if (!driver().library.usable()) {
+      fail(ErrorKind::kDevice, "cuda", "NVIDIA's driver is missing or unsuitable: {}",
+           driver().library.problem());
+    }
+    KEEN_CUDA(cuDriverGetVersion, &driver_version_);
+    if (driver_version_ < kOldestDriver) {
+      fail(ErrorKind::kDevice, "cuda", "the driver is for CUDA {}, and Keen needs {} or later",
+           version_text(driver_version_), version_text(kOldestDriver));
+    }
+    KEEN_CUDA(cuInit, 0);
+    int count = 0;
+    KEEN_CUDA(cuDeviceGetCount, &count);
+    if (count == 0) return {};
+    compiler_ = std::make_unique<Compiler>(driver_version_);
+    // NVRTC 13 has dropped cards that 12 still compiles for.
+    if (compiler_->library().usable() && compiler_->target_for(capability_of(0)).empty()) {
+      if (auto older = std::make_unique<Compiler>(kOldestDriver); older->library().usable())
+        compiler_ = std::move(older);
+    }
+    std::vector<hardware::Properties> cards(count);
+    for (int i = 0; i < count; ++i) cards[i] = properties_of(i);
+    return cards;
   }
 
-  /// Indices have no gaps, so a card that cannot be used hides those after it.
-  int count() const {
-    if (!problem_.empty()) return 0;
-    return static_cast<int>(std::ranges::find(facts_, "", &CardFacts::target) - facts_.begin());
+  std::unique_ptr<hardware::Card> open(int index) override {
+    return open_card(handle_of(index), *compiler_, compiler_->target_for(capability_of(index)));
   }
 
-  Card& card(Device device) {
-    std::atomic<Card*>& slot = cards_.at(device.index());
-    if (Card* card = slot.load(std::memory_order_acquire)) return *card;
-    const std::string problem = problem_of(device.index());
-    if (!problem.empty() || !compiler_)
-      fail(ErrorKind::kDevice, "Device", "{} is not available: {}", device, problem);
-    const std::scoped_lock lock(mutex_);
-    if (slot.load() == nullptr) slot = new Card(device, facts_[device.index()], *compiler_);
-    return *slot;
-  }
-
-  std::string describe() const {
+  std::string describe() override {
     std::string text;
     if (driver_version_ != 0)
       text += fmt::format("cuda driver: {}, {}\n", version_text(driver_version_),
                           driver().library.path());
     if (compiler_ && compiler_->library().usable())
       text += fmt::format("nvrtc: {}, {}\n", compiler_->version(), compiler_->library().path());
-    if (facts_.empty()) text += fmt::format("cuda: not available: {}\n", problem_);
-    for (size_t i = 0; i < facts_.size(); ++i) {
-      const CardFacts& card = facts_[i];
-      const std::string problem = problem_of(i);
-      text += fmt::format(
-          "cuda:{}: {}, compute capability {}.{}, {} multiprocessors, {} MiB, {}\n", i, card.name,
-          card.capability / 10, card.capability % 10, card.multiprocessors, card.memory_bytes >> 20,
-          problem.empty() ? "kernels for " + card.target : "not available: " + problem);
-    }
     return text;
   }
 
  private:
-  Platform() {
-    try {
-      problem_ = discover();
-    } catch (const Error& error) {
-      problem_ = error.cause();
+  hardware::Properties properties_of(int index) const {
+    char name[256] = {};
+    KEEN_CUDA(cuDeviceGetName, name, sizeof(name) - 1, handle_of(index));
+    size_t bytes = 0;
+    KEEN_CUDA(cuDeviceTotalMem, &bytes, handle_of(index));
+    const int capability = capability_of(index);
+    const int multiprocessors = attribute_of(index, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    hardware::Properties card{
+        .description = fmt::format("{}, compute capability {}.{}, {} multiprocessors, {} MiB", name,
+                                   capability / 10, capability % 10, multiprocessors, bytes >> 20),
+        .prelude = cuda_like_prelude(kOwnWords),
+        .multiprocessors = multiprocessors,
+        .resident_threads = int64_t{multiprocessors} *
+                            attribute_of(index, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+        .has_graphs = true};
+    if (!compiler_->library().usable()) {
+      card.problem = "Keen compiles its kernels with NVRTC, but " + compiler_->library().problem();
+    } else if (const std::string target = compiler_->target_for(capability); target.empty()) {
+      card.problem = "the card is too old for this NVRTC; an earlier NVRTC may do";
+    } else {
+      card.description += ", kernels for " + target;
+      card.compiler = compiler_->identity(target);
     }
+    return card;
   }
 
-  /// Returns what is wrong, if anything is.
-  std::string discover() {
-    if (!driver().library.usable())
-      return "NVIDIA's driver is missing or unsuitable: " + driver().library.problem();
-    KEEN_CUDA(cuDriverGetVersion, &driver_version_);
-    if (driver_version_ < kOldestDriver)
-      return fmt::format("the driver is for CUDA {}, and Keen needs {} or later",
-                         version_text(driver_version_), version_text(kOldestDriver));
-    KEEN_CUDA(cuInit, 0);
-    int count = 0;
-    KEEN_CUDA(cuDeviceGetCount, &count);
-    if (count == 0) return "the driver sees no card";
-    for (int i = 0; i < std::min<int>(count, cards_.size()); ++i) facts_.push_back(facts_of(i));
-    const Compiler& compiler = compiler_.emplace(driver_version_);
-    if (!compiler.library().usable())
-      return "Keen compiles its kernels with NVRTC, but " + compiler.library().problem();
-    // NVRTC 13 has dropped cards that 12 still compiles for.
-    if (compiler.target_for(facts_[0].capability).empty()) {
-      if (const Compiler older(kOldestDriver); older.library().usable()) compiler_.emplace(older);
-    }
-    for (CardFacts& facts : facts_) facts.target = compiler_->target_for(facts.capability);
-    return "";
-  }
-
-  std::string problem_of(size_t index) const {
-    if (!problem_.empty()) return problem_;
-    if (index >= facts_.size()) return fmt::format("the driver sees {} card(s)", facts_.size());
-    return facts_[index].target.empty()
-               ? "the card is too old for this NVRTC; an earlier NVRTC may do"
-               : "";
-  }
-
-  std::string problem_;
   int driver_version_ = 0;
-  std::optional<Compiler> compiler_;
-  std::vector<CardFacts> facts_;
-  std::mutex mutex_;
-  std::array<std::atomic<Card*>, UINT8_MAX + 1> cards_{};
+  std::unique_ptr<Compiler> compiler_;
 };
 
 }  // namespace
-
-Card& card_of(Device device) { return Platform::instance().card(device); }
-
 }  // namespace cuda
 
-int cuda_device_count() { return cuda::Platform::instance().count(); }
-Backend& cuda_backend(Device device) { return cuda::card_of(device); }
-std::string describe_cuda() { return cuda::Platform::instance().describe(); }
+std::unique_ptr<hardware::Driver> cuda_driver() { return std::make_unique<cuda::Cuda>(); }
 
 }  // namespace keen::detail

@@ -1,7 +1,7 @@
 // Ranges for NVIDIA's profilers, through the toolkit's NVTX library if there is one.
 
 #include <keen/device/cuda/library.h>
-#include <keen/device/cuda_backend.h>
+#include <keen/device/nvtx.h>
 
 namespace keen::detail {
 namespace {

@@ -10,6 +10,7 @@
 #include <keen/graph/constants.h>
 #include <keen/ops/gpu/arrays.h>
 #include <keen/ops/gpu/copy_many.h>
+#include <keen/ops/gpu/kernel.h>
 
 #include <absl/container/inlined_vector.h>
 #include <algorithm>
@@ -69,7 +70,9 @@ GpuPlan::GpuPlan(const Program& program, const Memory& memory, Schedule schedule
     return true;
   });
   schedule_.number_tasks();
-  captures = captures && schedule_.tasks.size() >= kLeastTasks;
+  const hardware::Properties& card = queue().properties();
+  captures = captures && card.has_graphs && gpu::takes_tables(card) &&
+             schedule_.tasks.size() >= kLeastTasks;
   choose_homes(memory, captures);
   lay_out_arena();
 
@@ -224,7 +227,6 @@ void GpuPlan::capture(Segment& segment) {
     }
   };
   segment.graph = queue().capture(enqueue_all, {kGraphLaunch, &recording, Inputs({}), {}});
-  if (segment.graph == nullptr) return;
   count(Counter::kGpuCaptures);
 
   std::map<const Tensor*, bool> is_written{{&arena_, true}, {&scratch_, true}};

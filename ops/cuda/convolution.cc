@@ -3,10 +3,10 @@
 #include <keen/core/logging.h>
 #include <keen/device/modes.h>
 #include <keen/ops/cuda/convolution_plan.h>
-#include <keen/ops/cuda/first_use.h>
 #include <keen/ops/cuda/plan_cache.h>
 #include <keen/ops/cuda/vendor.h>
 #include <keen/ops/gpu/arrays.h>
+#include <keen/ops/gpu/first_use.h>
 
 namespace keen::detail::cuda {
 namespace {
@@ -92,7 +92,8 @@ std::array<const Tensor*, 3> by_role(const gpu::ConvolutionWork& work, const Ten
 }
 
 /// Returns how the engine rounds, or nothing if none was enqueued.
-std::optional<Rounding> run(const gpu::ConvolutionWork& work, const Tensor& result, bool tf32) {
+std::optional<gpu::Rounding> run(const gpu::ConvolutionWork& work, const Tensor& result,
+                                 bool tf32) {
   ConvolutionKey key{work.shape, result.dtype(), {}, tf32, is_deterministic()};
   const std::array<const Tensor*, 3> tensors = by_role(work, result);
   std::array<void*, 3> addresses{};
@@ -105,8 +106,9 @@ std::optional<Rounding> run(const gpu::ConvolutionWork& work, const Tensor& resu
   const auto* engine = state->plans.find(key, PlanTarget{state->handle.get()}).run(addresses);
   if (engine == nullptr) return std::nullopt;
   // A bias is added to a rounded result.
-  return Rounding{(tf32 ? kTf32Rounding : 0) + (work.bias != nullptr ? epsilon_of(key.dtype) : 0),
-                  engine->transforms};
+  return gpu::Rounding{
+      (tf32 ? gpu::kTf32Rounding : 0) + (work.bias != nullptr ? gpu::epsilon_of(key.dtype) : 0),
+      engine->transforms};
 }
 
 std::string describe(const gpu::ConvolutionWork& work, bool tf32) {
@@ -128,16 +130,16 @@ bool convolve_in_library(const char* op, const gpu::ConvolutionWork& work, const
                               size_of(result, 1) > 1 && size_of(result, 2) * size_of(result, 3) > 1;
   const Tensor written =
       needs_relaying ? gpu::temporary(sizes_of(result), result.dtype(), channels_last()) : result;
-  const std::optional<Rounding> rounding = run(work, written, tf32);
+  const std::optional<gpu::Rounding> rounding = run(work, written, tf32);
   if (!rounding) return false;
   log_kernel(op, "cuDNN");
   if (needs_relaying) gpu::copy(result, written);
   if (work.bias != nullptr) add_bias(result, *work.bias);
 
-  const Use use{op, result.dtype(),
-                variant_of({work.bias != nullptr, work.shape.settings.groups > 1, tf32})};
-  if (is_first(use)) {
-    compare_with_twin(
+  const gpu::Use use{op, result.dtype(),
+                     gpu::variant_of({work.bias != nullptr, work.shape.settings.groups > 1, tf32})};
+  if (gpu::is_first(use)) {
+    gpu::compare_with_twin(
         use, {describe(work, tf32), work.a, work.b, result, work.shape.terms(), *rounding},
         [&](const Tensor& twin, gpu::Terms terms) { gpu::convolve(work, twin, terms); });
   }

@@ -2,10 +2,10 @@
 
 #include <keen/device/modes.h>
 #include <keen/ops/cuda/cublaslt.h>
-#include <keen/ops/cuda/first_use.h>
 #include <keen/ops/cuda/plan_cache.h>
 #include <keen/ops/cuda/vendor.h>
 #include <keen/ops/gpu/arrays.h>
+#include <keen/ops/gpu/first_use.h>
 #include <keen/ops/primitives/matmul.h>
 
 #include <keen/core/logging.h>
@@ -140,17 +140,18 @@ std::string describe(const gpu::MatrixProduct& product, const ProductKey& key) {
 void check_first_use(const gpu::MatrixProduct& product, const Tensor& result,
                      const ProductKey& key) {
   const bool has_bias = product.bias != nullptr;
-  const Use use{
-      MatmulOp::kName, key.dtype,
-      variant_of({key.a.transposed, key.b.transposed, key.batches > 1, has_bias, key.tf32,
-                  key.epilogue == gpu::Epilogue::kRelu, key.epilogue == gpu::Epilogue::kGelu})};
-  if (!is_first(use)) return;
-  Rounding rounding;
-  if (key.tf32) rounding.of_terms += kTf32Rounding;
+  const gpu::Use use{MatmulOp::kName, key.dtype,
+                     gpu::variant_of({key.a.transposed, key.b.transposed, key.batches > 1, has_bias,
+                                      key.tf32, key.epilogue == gpu::Epilogue::kRelu,
+                                      key.epilogue == gpu::Epilogue::kGelu})};
+  if (!gpu::is_first(use)) return;
+  gpu::Rounding rounding;
+  if (key.tf32) rounding.of_terms += gpu::kTf32Rounding;
   // An epilogue may be a kernel of its own, after a rounded result, and may take a coarse tanh.
-  if (has_bias || key.epilogue != gpu::Epilogue::kNone) rounding.of_terms += epsilon_of(key.dtype);
+  if (has_bias || key.epilogue != gpu::Epilogue::kNone)
+    rounding.of_terms += gpu::epsilon_of(key.dtype);
   if (key.epilogue == gpu::Epilogue::kGelu) rounding.of_terms += 0x1p-10;
-  compare_with_twin(
+  gpu::compare_with_twin(
       use, {describe(product, key), product.a, product.b, result, key.k, rounding},
       [&](const Tensor& twin, gpu::Terms terms) { gpu::multiply(product, twin, terms); });
 }

@@ -188,7 +188,7 @@ Tile choose_tile(const Contraction& work) {
   const auto suits = [&](Tile tile) {
     const int64_t parts = std::max<int64_t>(1, work.k / (4 * kShortestPart));
     return std::min(work.m, work.n) > tile.side / 2 &&
-           tile.count(work) * parts >= running_queue().traits().multiprocessors;
+           tile.count(work) * parts >= running_queue().properties().multiprocessors;
   };
   Tile tile = suits(kMediumTile) ? kMediumTile : kSmallTile;
   if (info(work.a.dtype()).compute == kFloat32) return suits(kLargeTile) ? kLargeTile : tile;

@@ -25,8 +25,9 @@ void full_kernel(const Launch& launch) {
 void arange_kernel(const Launch& launch) {
   const auto& op = attributes_of<ArangeOp>(launch);
   const Tensor& y = launch.results[0];
-  const Dtype dtype =
-      op.start.is_floating_point() || op.step.is_floating_point() ? kFloat64 : kInt64;
+  const Dtype dtype = op.start.is_floating_point() || op.step.is_floating_point()
+                          ? widest_float(y.device())
+                          : kInt64;
   Kernel(kArange)
       .type("T", dtype)
       .out("y", y)

@@ -25,6 +25,23 @@ DEVICE T keen_copysign(T x, T y) { return copysign(x, y); }
 DEVICE T keen_quotient(T x, T y) { return x / y; }
 DEVICE T keen_fmod(T x, T y) { return fmod(x, y); }
 DEVICE T keen_mul_add(T a, T b, T c) { return fma(a, b, c); }
+#ifdef HAS_ERFINV
+#define keen_erfinv erfinv
+#else
+// Winitzki's approximation, and then Halley's method, on erfc where erf has few digits left.
+DEVICE T keen_erfinv(T x) {
+  const T size = fabs(x);
+  if (!(size < 1)) return size == 1 ? x * KEEN_INFINITY : KEEN_NAN;
+  const T level = log1p(-size) + log1p(size), middle = (T)4.330746750799873 + level / 2;
+  T y = size < (T)0.01 ? size * (T)0.886226925452758 : sqrt(sqrt(middle * middle - level / (T)0.147) - middle);
+  for (int turn = 0; turn < T_BYTES / 2; ++turn) {
+    const T excess = size < (T)0.5 ? erf(y) - size : (1 - size) - erfc(y);
+    const T step = excess * (T)0.886226925452758 * exp(y * y);
+    y -= step / (1 + y * step);
+  }
+  return copysign(y, x);
+}
+#endif
 #else
 DEVICE T keen_abs(T x) { return x < 0 ? NEGATED(x) : x; }
 DEVICE T keen_floor(T x) { return x; }
@@ -121,6 +138,11 @@ const char* rounded_to(Dtype dtype) {
   return dtype == kFloat16    ? "keen_from_float16(keen_to_float16(x))"
          : dtype == kBFloat16 ? "keen_from_bfloat16(keen_to_bfloat16(x))"
                               : "x";
+}
+
+std::string rounded(const std::string& value, Dtype dtype) {
+  std::string expression = rounded_to(dtype);
+  return expression.replace(expression.rfind('x'), 1, value);
 }
 
 }  // namespace keen::detail::gpu

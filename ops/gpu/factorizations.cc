@@ -300,7 +300,7 @@ void factorize_lu(const Tensor& a, const Tensor& order) {
           .size("first", first);
     };
     // The device waits for this one block, so a tall panel gets all the threads that it can have.
-    const int threads = height > 2 * kThreads ? 4 * kThreads : kThreads;
+    const int threads = height > 2 * kThreads ? most_threads(4 * kThreads) : kThreads;
     on_panel(Kernel(kLuPanel))
         .constant("IS_SMALL", is_small)
         .out("order", order)

@@ -15,5 +15,7 @@ Term write_formula(const ElementwiseOp& op, const Term* operands);
 
 /// An expression for `x` with no more bits than a narrow float has.
 const char* rounded_to(Dtype dtype);
+/// The same for any expression.
+std::string rounded(const std::string& value, Dtype dtype);
 
 }  // namespace keen::detail::gpu

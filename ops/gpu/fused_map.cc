@@ -4,38 +4,15 @@
 #include <keen/ops/gpu/arrays.h>
 #include <keen/ops/gpu/formulas.h>
 #include <keen/ops/gpu/prelude.h>
+#include <keen/ops/gpu/written.h>
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 namespace keen::detail::gpu {
 namespace {
 
-/// "x3" or "y0", at an address that lasts.
-const char* name_of(char letter, size_t number) {
-  static const auto* const names = [] {
-    auto* all = new std::array<std::string, 2 * FusedMap::kMostValues>;
-    for (size_t i = 0; i < all->size(); ++i) (*all)[i] = fmt::format("{}{}", "xy"[i % 2], i / 2);
-    return all;
-  }();
-  return names->at(2 * number + (letter == 'y' ? 1 : 0)).c_str();
-}
-
-/// Equal texts give one Template, and so one compilation.
-const Template* template_for(const std::string& body) {
-  static std::mutex mutex;
-  static auto* const templates = new std::map<std::string, Template>;
-  const std::scoped_lock lock(mutex);
-  const auto [entry, is_new] = templates->try_emplace(body);
-  if (is_new) entry->second = {"fused_map", "", entry->first.c_str()};
-  return &entry->second;
-}
-
 Term rounded(Body& body, const Term& value, Dtype dtype) {
-  std::string expression = rounded_to(dtype);
-  expression.replace(expression.rfind('x'), 1, value.text());
-  return {&body, body.define("T", expression)};
+  return {&body, body.define("T", gpu::rounded(value.text(), dtype))};
 }
 
 std::string write_body(std::span<const FusedMap::Reading> inputs,
@@ -46,7 +23,7 @@ std::string write_body(std::span<const FusedMap::Reading> inputs,
   std::vector<Term> values;
   int strided = 0;
   for (const FusedMap::Reading reading : inputs) {
-    const char* x = name_of('x', values.size());
+    const char* x = numbered('x', values.size());
     if (reading == FusedMap::kInStep)
       before += fmt::format("  const VECTOR({0}) {0}_lanes = LOAD({0}, i * LANES);\n", x);
     const std::string element =
@@ -69,7 +46,7 @@ std::string write_body(std::span<const FusedMap::Reading> inputs,
     }
     values.push_back(rounded(body, write_formula(*step.op, operands.data()), step.dtype));
     if (!step.is_result) continue;
-    const char* y = name_of('y', results++);
+    const char* y = numbered('y', results++);
     before += fmt::format("  VECTOR({0}) {0}_lanes;\n", y);
     stores += fmt::format("  {0}_lanes.lane[l] = ENCODE({0}, {1});\n", y, values.back().text());
     after += fmt::format("  STORE({0}, i * LANES, {0}_lanes);\n", y);
@@ -95,7 +72,7 @@ FusedMap::Reading FusedMap::reading_of(const Tensor& input, const Tensor& result
 FusedMap::FusedMap(std::vector<Reading> inputs, std::span<const Step> steps)
     : readings_(std::move(inputs)),
       type_(info(steps[0].operand_dtype).compute),
-      source_(template_for(write_body(readings_, steps))) {}
+      source_(written_template("fused_map", "", write_body(readings_, steps))) {}
 
 void FusedMap::launch(Inputs inputs, std::span<const Tensor> results) const {
   const Tensor& model = results[0];
@@ -112,8 +89,8 @@ void FusedMap::launch(Inputs inputs, std::span<const Tensor> results) const {
   std::vector<Shape> strides;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& x = inputs[i];
-    readings_[i] == kNumber ? kernel.number(name_of('x', i), host_value(x), type_)
-                            : kernel.in(name_of('x', i), x);
+    readings_[i] == kNumber ? kernel.number(numbered('x', i), host_value(x), type_)
+                            : kernel.in(numbered('x', i), x);
     if (readings_[i] == kInStep) narrow_for(x);
     if (readings_[i] != kStrided) continue;
     if (strides.empty()) strides.emplace_back(strides_of(model));
@@ -121,7 +98,7 @@ void FusedMap::launch(Inputs inputs, std::span<const Tensor> results) const {
     lanes = 1;
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    kernel.out(name_of('y', i), results[i]);
+    kernel.out(numbered('y', i), results[i]);
     narrow_for(results[i]);
   }
   if (!strides.empty()) kernel.layout("layout", Layout::in_memory_order(sizes_of(model), strides));

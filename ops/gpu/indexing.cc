@@ -184,7 +184,9 @@ void scatter(const Indexing& job, Fold fold) {
     return copy(job.whole, wide.whole);
   }
   const bool rounds = (fold == kAdd || fold == kMultiply) && is_floating_point(dtype);
-  if (length <= kShortLine || (rounds && is_deterministic()))
+  const bool lacks_atomics =
+      !running_queue().properties().has_atomic64 && (fold == nullptr || compute != kFloat32);
+  if (length <= kShortLine || lacks_atomics || (rounds && is_deterministic()))
     return launch_scatter(job, fold, kInOrder);
   if (fold != nullptr) return launch_scatter(job, fold, kAtomic);
   const Dim targets = is_by_slices(job) ? size_of(job.whole, job.dim)

@@ -44,14 +44,15 @@ struct Dimension {
 /// What selects a kernel, beside its parameters.
 struct Variant {
   const Template* source;
-  const GpuTraits* device;
+  const hardware::Properties* device;
   int threads;
   bool is_wide;
 
   friend bool operator==(const Variant&, const Variant&) = default;
 };
 
-/// The kernels that have been loaded. There are only so many, since sizes select none.
+/// The kernels that have been loaded. There are only so many: sizes select none but whole kernels,
+/// and a graph has a budget for those.
 class Functions {
  public:
   static void* get(GpuQueue& queue, const Variant& variant,
@@ -60,10 +61,9 @@ class Functions {
     const size_t hash = hash_of(variant, parameters);
     if (void* function = self.find(hash, variant, parameters)) return function;
     // With no lock, so that one thread's compiling stops no other's launches.
-    void* function =
-        queue.compile(kernel_name(*variant.source),
-                      write_source(*variant.source, parameters, variant.device->dialect,
-                                   variant.threads, variant.is_wide));
+    void* function = queue.compile(kernel_name(*variant.source),
+                                   write_source(*variant.source, parameters, *variant.device,
+                                                variant.threads, variant.is_wide));
     const std::scoped_lock lock(self.mutex_);
     self.entries_.emplace(hash, Entry{variant, {parameters.begin(), parameters.end()}, function});
     return function;
@@ -130,6 +130,7 @@ Kernel& Kernel::text(const char* name, const char* text) {
   return add({Kind::kText, {}, name, number_of(text)});
 }
 Kernel& Kernel::type(const char* name, Dtype dtype) {
+  if (dtype == kFloat64) check_has_float64(source_.name);
   return add({Kind::kType, info(dtype).compute, name, 0});
 }
 Kernel& Kernel::include(const char* source) {
@@ -142,6 +143,7 @@ Kernel& Kernel::array(const char* name, const Tensor& tensor, Dtype dtype, bool 
     fail(ErrorKind::kDevice, "launch", "the array {} of the kernel {} is on {}, not on {}", name,
          source_.name, header.device, running_queue().device());
   }
+  if (dtype == kFloat64) check_has_float64(source_.name);
   int64_t extent = 1;
   for (size_t dim = 0; dim < header.rank; ++dim)
     extent += word(header.sizes()[dim]) * std::abs(word(header.strides()[dim]));
@@ -180,9 +182,8 @@ Kernel& Kernel::number(const char* name, Scalar value, Dtype dtype) {
 
 Kernel& Kernel::layout(const char* name, const Layout& layout) {
   // Most layouts are short, and a launch takes longer with more bytes of arguments.
-  constexpr size_t kShort = 4;
   const std::span dimensions = layout.dimensions();
-  const size_t capacity = dimensions.size() <= kShort ? kShort : kMaxRank;
+  const size_t capacity = std::bit_ceil(std::max<size_t>(dimensions.size(), 4));
   struct {
     int64_t rank;
     Dimension dimensions[kMaxRank];
@@ -215,13 +216,25 @@ void Kernel::launch(int64_t blocks, int threads) {
   const std::span parameters(parameters_.data(), parameter_count_);
   static_assert(std::endian::native == std::endian::little,
                 "a narrow Index is the start of a wide one");
-  GpuArgument* argument = arguments_.data();
+  hardware::Argument* argument = arguments_.data();
   for (const Parameter& parameter : parameters) {
     if (parameter.kind == Kind::kSize) argument->size = is_wide ? sizeof(int64_t) : sizeof(int32_t);
     argument += parameter.kind == Kind::kAlarm ? 2 : parameter.kind >= Kind::kInput ? 1 : 0;
   }
   GpuQueue& queue = running_queue();
-  void* function = Functions::get(queue, {&source_, &queue.traits(), threads, is_wide}, parameters);
+  const hardware::Properties& card = queue.properties();
+  if (card.argument_bytes < static_cast<int64_t>(kMostBytes)) {
+    int64_t bytes = 0;
+    for (const hardware::Argument& each : std::span(arguments_).first(argument_count_))
+      bytes += room_for(each.size, each.is_address, card);
+    if (bytes > card.argument_bytes) {
+      fail(ErrorKind::kDevice, "launch",
+           "the kernel {} needs {} bytes of arguments, and {} allows {}; contiguous() inputs, or "
+           "fewer dimensions, need fewer",
+           source_.name, bytes, queue.device(), card.argument_bytes);
+    }
+  }
+  void* function = Functions::get(queue, {&source_, &card, threads, is_wide}, parameters);
   log_kernel("launch", source_.name);
   queue.launch(function, blocks, threads, {arguments_.data(), argument_count_});
 }
@@ -232,13 +245,21 @@ void Kernel::launch_over(int64_t count) {
   launch(std::min(divide_up(count, kThreads), kWaves * resident_threads() / kThreads));
 }
 
-int64_t resident_threads() { return running_queue().traits().resident_threads; }
+int64_t resident_threads() { return running_queue().properties().resident_threads; }
+
+int most_threads(int wanted) {
+  const auto most = static_cast<unsigned>(running_queue().properties().most_threads);
+  return std::min(wanted, static_cast<int>(std::bit_floor(most)));
+}
+
+bool takes_tables(const hardware::Properties& card) {
+  return card.has_addresses && card.argument_bytes >= 4096;
+}
 
 void force_wide_indices(bool forced) { wide_indices = forced; }
 
 bool register_gpu_kernel(Op& op, detail::Kernel kernel) {
-  // A vendor's kernel may be there already.
-  if (op.kernels[static_cast<size_t>(kCUDA)][0] == nullptr) register_kernel(op, kCUDA, kernel);
+  op.generated = kernel;
   return true;
 }
 

@@ -82,7 +82,8 @@ class Kernel {
   Kernel& alarm(const Complaint& complaint, const char* op, int64_t first = 0, int64_t second = 0);
 
   /// Enqueues it on running_queue(), unless there are no blocks. `threads` is the macro THREADS, a
-  /// multiple of 32. A block may have 32 KiB of SHARED memory.
+  /// multiple of 32 up to most_threads(). A block may have 32 KiB of SHARED memory, of which REDUCE
+  /// may take 24 bytes for each thread.
   void launch(int64_t blocks, int threads = kThreads);
   /// With enough threads for FOR_EACH over `count` items, which may be 0.
   void launch_over(int64_t count);
@@ -101,6 +102,8 @@ class Kernel {
     kStructure,
     kAlarm
   };
+  static constexpr size_t kMostParameters = 128;
+
   /// All that the source depends on, beside the template.
   struct Parameter {
     Kind kind;
@@ -113,7 +116,6 @@ class Kernel {
   };
 
  private:
-  static constexpr size_t kMostParameters = 64;
   /// CUDA's limit.
   static constexpr size_t kMostBytes = 4096;
 
@@ -127,12 +129,23 @@ class Kernel {
   size_t byte_count_ = 0;
   bool is_wide_ = false;
   std::array<Parameter, kMostParameters> parameters_;
-  std::array<GpuArgument, kMostParameters> arguments_;
+  std::array<hardware::Argument, kMostParameters> arguments_;
   alignas(8) std::array<char, kMostBytes> bytes_;
 };
 
 /// How many threads the device runs at once. Work that has fewer should be split further.
 int64_t resident_threads();
+
+/// `wanted`, which is a power of two, or the largest that the device allows a block: 256 or more.
+int most_threads(int wanted);
+
+/// Whether a kernel can take a struct of up to 4000 bytes, and follow the addresses in it.
+bool takes_tables(const hardware::Properties& card);
+
+/// The bytes that an argument takes in a launch. Without addresses, an array needs an offset too.
+constexpr int64_t room_for(size_t size, bool is_address, const hardware::Properties& card) {
+  return divide_up(static_cast<int64_t>(size), 8) * (is_address && !card.has_addresses ? 16 : 8);
+}
 
 /// Gives every kernel a 64-bit Index, so that tests need no huge tensors.
 void force_wide_indices(bool forced);

@@ -12,13 +12,15 @@ namespace {
 constexpr Template kMap{"map", R"(
 #define FETCH_NUMBER(x, at) UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = (T)x;
 #define FETCH_REPEATED(x, at) UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = (T)GET(x, at);
+// The lanes are widened only after the branch: ROCm 6.3's compiler aborts on eight of 64 bits there.
 #define FETCH_VECTOR(x, at)                                                                  \
+  VECTOR(x) x##_stored;                                                                      \
   if (filled == LANES) {                                                                     \
-    const VECTOR(x) whole = LOAD(x, at);                                                     \
-    UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = (T)DECODE(x, whole.lane[l]);       \
+    x##_stored = LOAD(x, at);                                                                \
   } else {                                                                                   \
-    UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = (T)GET(x, at + (l < filled ? l : 0)); \
-  }
+    UNROLL for (int l = 0; l < LANES; ++l) x##_stored.lane[l] = x[at + (l < filled ? l : 0)]; \
+  }                                                                                          \
+  UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = (T)DECODE(x, x##_stored.lane[l]);
 #define FETCH_NOTHING(x, at) UNROLL for (int l = 0; l < LANES; ++l) x##_lanes[l] = 0;
 )",
                         R"(

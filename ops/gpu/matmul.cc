@@ -1,5 +1,7 @@
 #include <keen/ops/gpu/matmul.h>
 
+#include <keen/ops/gpu/first_use.h>
+#include <keen/ops/gpu/map.h>
 #include <keen/ops/primitives/matmul.h>
 
 namespace keen::detail::gpu {
@@ -16,7 +18,49 @@ constexpr char kStridedOperands[] = R"(
 #define B_ALONG_K (b_row < b_column)
 )";
 
-void matmul_kernel(const Launch& launch) { multiply(product_of(launch), launch.results[0]); }
+/// Nothing if neither the rows nor the columns lie as BLAS needs them.
+std::optional<hardware::Matrices> as_stored(const Tensor& x, bool transposed = false) {
+  const Matrices m(x, transposed);
+  void* data = header_of(x).data;
+  if (m.column_stride == 1 && m.row_stride >= m.columns)
+    return hardware::Matrices{data, false, m.row_stride, m.batch_stride};
+  if (m.row_stride == 1 && m.column_stride >= m.rows)
+    return hardware::Matrices{data, true, m.column_stride, m.batch_stride};
+  return std::nullopt;
+}
+
+bool multiply_in_driver(MatrixProduct product, const Tensor& result) {
+  const auto a = as_stored(product.a, product.transpose_a);
+  const auto b = as_stored(product.b, product.transpose_b);
+  const auto c = as_stored(result);
+  const Matrices sizes(result);
+  const int64_t k = Matrices(product.a, product.transpose_a).columns;
+  const Dtype dtype = result.dtype();
+  if (!a || !b || !c || c->is_transposed || result.numel() == 0 || k == 0 ||
+      !is_floating_point(dtype) ||
+      !running_queue().multiply({dtype, sizes.batches, sizes.rows, sizes.columns, k, *a, *b, *c}))
+    return false;
+  const Tensor* bias = std::exchange(product.bias, nullptr);
+  const Use use{MatmulOp::kName, dtype,
+                variant_of({a->is_transposed, b->is_transposed, sizes.batches > 1})};
+  if (is_first(use)) {
+    const std::string what = fmt::format("the driver's {} product of {} and {}", dtype,
+                                         product.a.sizes(), product.b.sizes());
+    compare_with_twin(use, {what, product.a, product.b, result, k, {}},
+                      [&](const Tensor& twin, Terms terms) { multiply(product, twin, terms); });
+  }
+  if (bias != nullptr) {
+    Kernel kernel(map_template());
+    launch_map(kernel.type("T", dtype).text("RESULT(a, b, c)", "a + b"), result,
+               std::array<MapOperand, 2>{{{&result}, {bias}}}, {dtype});
+  }
+  return true;
+}
+
+void matmul_kernel(const Launch& launch) {
+  const MatrixProduct product = product_of(launch);
+  if (!multiply_in_driver(product, launch.results[0])) multiply(product, launch.results[0]);
+}
 
 [[maybe_unused]] const bool kKernels = register_gpu_kernel<MatmulOp, matmul_kernel>();
 

@@ -22,112 +22,18 @@
 //   keen_float_bits, keen_bits_float, keen_double_bits, keen_bits_double
 //   RAISE(value)                     see Kernel::alarm()
 //   KEEN_INFINITY, KEEN_NAN          floats
+//   HAS_FLOAT64, HAS_ATOMIC64        0 where there is no `double`, or no keen_swap_if64
 //
-// OpenCL reserves `half`, `local`, `global`, `constant`, `private` and `kernel`, and has no
-// overloading, references, templates or `auto`.
+// Each driver defines the first few of them: see docs/backends.md. OpenCL reserves `half`, `local`,
+// `global`, `constant`, `private` and `kernel`, and has no overloading, references, templates or
+// `auto`.
 
 #include <keen/ops/gpu/prelude.h>
 
+#include <fmt/format.h>
+
 namespace keen::detail::gpu {
 namespace {
-
-constexpr char kCuda[] = R"(
-typedef long long i64;
-typedef unsigned long long u64;
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
-#define DEVICE static __device__ __forceinline__
-#define GLOBAL
-#define LOCAL
-#define SHARED __shared__
-#define THREAD ((int)threadIdx.x)
-#define BLOCK ((Index)blockIdx.x)
-#define BLOCKS ((Index)gridDim.x)
-#define BARRIER() __syncthreads()
-#define PUBLISH() __threadfence_system()
-#define WARP 32
-#define ARRAY(type, name) type* name
-#define OPEN_ARRAY(type, name)
-#define HAS_FLOAT64 1
-#define ADD_FLOAT(address, value) atomicAdd(address, value)
-
-DEVICE u32 keen_float_bits(float x) { return __float_as_uint(x); }
-DEVICE float keen_bits_float(u32 x) { return __uint_as_float(x); }
-DEVICE u64 keen_double_bits(double x) { return (u64)__double_as_longlong(x); }
-DEVICE double keen_bits_double(u64 x) { return __longlong_as_double((i64)x); }
-DEVICE u32 keen_high32(u32 a, u32 b) { return __umulhi(a, b); }
-DEVICE u64 keen_high64(u64 a, u64 b) { return __umul64hi(a, b); }
-DEVICE u32 keen_swap_if32(u32* at, u32 old, u32 value) { return atomicCAS(at, old, value); }
-DEVICE u64 keen_swap_if64(u64* at, u64 old, u64 value) { return atomicCAS(at, old, value); }
-
-DEVICE float keen_from_float16(u16 bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-DEVICE u16 keen_to_float16(float value) {
-  u16 bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
-}
-
-// The value of the lane whose number differs from this one's in the bit `distance`.
-template <class Value>
-DEVICE Value keen_exchange(Value value, int distance) {
-  union {
-    Value whole;
-    u32 words[sizeof(Value) / 4];
-  } parts;
-  parts.whole = value;
-  UNROLL for (int i = 0; i < (int)sizeof(Value) / 4; ++i)
-    parts.words[i] = __shfl_xor_sync(0xFFFFFFFFu, parts.words[i], distance);
-  return parts.whole;
-}
-)";
-
-// It assumes no subgroups, so a warp is one thread. A buffer cannot be addressed from outside, so
-// an array comes with an offset in bytes.
-constexpr char kOpenCl[] = R"(
-typedef long i64;
-typedef unsigned long u64;
-#pragma OPENCL FP_CONTRACT OFF
-#define KERNEL __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
-#define DEVICE static inline
-#define GLOBAL __global
-#define LOCAL __local
-#define SHARED __local
-#define THREAD ((int)get_local_id(0))
-#define BLOCK ((Index)get_group_id(0))
-#define BLOCKS ((Index)get_num_groups(0))
-#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define PUBLISH() mem_fence(CLK_GLOBAL_MEM_FENCE)
-#define WARP 1
-#define ARRAY(type, name) __global char* name##_buffer, i64 name##_offset
-#define OPEN_ARRAY(type, name) __global type* name = (__global type*)(name##_buffer + name##_offset);
-#define keen_exchange(value, distance) (value)
-
-DEVICE u32 keen_float_bits(float x) { return as_uint(x); }
-DEVICE float keen_bits_float(u32 x) { return as_float(x); }
-DEVICE u32 keen_high32(u32 a, u32 b) { return mul_hi(a, b); }
-DEVICE u64 keen_high64(u64 a, u64 b) { return mul_hi(a, b); }
-DEVICE u32 keen_swap_if32(GLOBAL u32* at, u32 old, u32 value) { return atomic_cmpxchg(at, old, value); }
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define HAS_FLOAT64 1
-DEVICE u64 keen_double_bits(double x) { return as_ulong(x); }
-DEVICE double keen_bits_double(u64 x) { return as_double(x); }
-#endif
-#ifdef cl_khr_int64_base_atomics
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
-DEVICE u64 keen_swap_if64(GLOBAL u64* at, u64 old, u64 value) { return atom_cmpxchg(at, old, value); }
-#endif
-
-DEVICE float keen_from_float16(u16 bits) { return vload_half(0, (const half*)&bits); }
-DEVICE u16 keen_to_float16(float value) {
-  u16 bits;
-  vstore_half_rte(value, 0, (half*)&bits);
-  return bits;
-}
-)";
 
 constexpr char kBefore[] = R"(
 typedef signed char i8;
@@ -136,11 +42,29 @@ typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned int u32;
-#define UNROLL _Pragma("unroll")
-#define ALIGNED(bytes) __attribute__((aligned(bytes)))
 )";
 
 constexpr char kAfter[] = R"(
+#ifndef UNROLL
+#define UNROLL _Pragma("unroll")
+#endif
+#ifndef TANH
+#define TANH tanh
+#endif
+#ifndef GLOBAL
+#define GLOBAL
+#define LOCAL
+#endif
+#ifndef ARRAY
+#define ARRAY(type, name) GLOBAL type* name
+#define OPEN_ARRAY(type, name)
+#endif
+#ifndef WARP
+#define WARP 1
+#define keen_exchange(value, distance) (value)
+#endif
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+
 #if WIDE
 typedef i64 Index;
 #define QUOTIENT(i, divisor) ((i) / (divisor).size)
@@ -172,6 +96,7 @@ typedef i32 Index;
 typedef struct { i64 size; u32 magic, shift; } Divisor;
 typedef struct { Divisor length; i64 strides[4]; } Dimension;
 typedef struct { i64 rank; Dimension dimensions[4]; } Layout4;
+typedef struct { i64 rank; Dimension dimensions[8]; } Layout8;
 typedef struct { i64 rank; Dimension dimensions[16]; } Layout16;
 
 #define LOCATE(at, layout, i)                                                               \
@@ -193,7 +118,8 @@ typedef struct { i64 rank; Dimension dimensions[16]; } Layout16;
 // Leaves in the variable `value` the combination of its values in each run of `width` threads, in
 // their order, with the same bits in all of them. `width` is a constant power of two, `combine(a, b)`
 // is associative, and the Type's size is a multiple of 4 up to 24. Every thread of the block must
-// reach it.
+// reach it. Where the warps are many, as they are if each is one thread, one in 16 first combines
+// its neighbours.
 #define REDUCE(Type, value, combine, width)                                                 \
   {                                                                                         \
     UNROLL for (int keen_d = 1; keen_d < (width) && keen_d < WARP; keen_d *= 2) {           \
@@ -206,14 +132,23 @@ typedef struct { i64 rank; Dimension dimensions[16]; } Layout16;
       LOCAL Type* keen_parts = (LOCAL Type*)keen_scratch;                                   \
       if (THREAD % WARP == 0) keen_parts[THREAD / WARP] = value;                            \
       BARRIER();                                                                            \
-      keen_parts += THREAD / (width) * ((width) / WARP);                                    \
-      value = keen_parts[0];                                                                \
-      for (int keen_p = 1; keen_p < (width) / WARP; ++keen_p) {                             \
-        const Type keen_other = keen_parts[keen_p];                                         \
-        value = combine(value, keen_other);                                                 \
+      if ((width) > 32 * WARP) {                                                            \
+        if (THREAD % (16 * WARP) == 0) {                                                    \
+          KEEN_FOLD(Type, value, combine, THREAD / WARP, 16, 1)                             \
+          keen_parts[THREAD / WARP] = value;                                                \
+        }                                                                                   \
+        BARRIER();                                                                          \
       }                                                                                     \
+      KEEN_FOLD(Type, value, combine, THREAD / (width) * ((width) / WARP), (width) / WARP,  \
+                ((width) > 32 * WARP ? 16 : 1))                                             \
       BARRIER();                                                                            \
     }                                                                                       \
+  }
+#define KEEN_FOLD(Type, value, combine, first, count, step)                                 \
+  value = keen_parts[first];                                                                \
+  for (int keen_p = step; keen_p < (count); keen_p += step) {                               \
+    const Type keen_other = keen_parts[(first) + keen_p];                                   \
+    value = combine(value, keen_other);                                                     \
   }
 
 // Threads that raise at once write the same, but for `value`, of which any will do.
@@ -263,14 +198,15 @@ DEVICE float keen_from_float8_e4m3fn(u8 bits) {
 
 }  // namespace
 
-std::string prelude(Dialect dialect) {
-  return std::string(kBefore) + (dialect == Dialect::kCuda ? kCuda : kOpenCl) + kAfter;
+std::string prelude(const hardware::Properties& card) {
+  return fmt::format("#define HAS_FLOAT64 {:d}\n#define HAS_ATOMIC64 {:d}{}{}{}", card.has_float64,
+                     card.has_atomic64, kBefore, card.prelude, kAfter);
 }
 
 const char* const kNoSpills = R"(
-#ifndef __OPENCL_VERSION__
+#ifdef ROOMY_KERNEL
 #undef KERNEL
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
+#define KERNEL ROOMY_KERNEL
 #endif
 )";
 

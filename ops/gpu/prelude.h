@@ -7,7 +7,7 @@
 namespace keen::detail::gpu {
 
 /// What every kernel's source starts with, after the macros THREADS and WIDE.
-std::string prelude(Dialect dialect);
+std::string prelude(const hardware::Properties& card);
 
 /// Source for Kernel::include(), with `Words keen_philox(u64 seed, u64 counter)`: the four
 /// `word`s that the CPU's philox() gives.

@@ -1,6 +1,6 @@
 // Each step is a product, by whichever kernel the device has for one, and one launch of the cell.
 
-#include <keen/ops/primitives/recurrent.h>
+#include <keen/ops/gpu/recurrent.h>
 
 #include <keen/ops/gpu/arrays.h>
 #include <keen/ops/gpu/kernel.h>
@@ -78,8 +78,8 @@ struct SourceStep {
 };
 
 template <bool kIsBackward>
-void describe(const Recurrence& op, Dtype dtype, Kernel& kernel) {
-  const char* source = with_cell(op.cell, []<class Kind>(Kind) {
+const char* source_of(int64_t cell) {
+  return with_cell(cell, []<class Kind>(Kind) {
     // Never destroyed: kernels know it by its address.
     static const auto* const text = [] {
       SourceStep io;
@@ -90,8 +90,12 @@ void describe(const Recurrence& op, Dtype dtype, Kernel& kernel) {
     }();
     return text->c_str();
   });
+}
+
+template <bool kIsBackward>
+void describe(const Recurrence& op, Dtype dtype, Kernel& kernel) {
   kernel.type("T", dtype)
-      .text("CELL", source)
+      .text("CELL", source_of<kIsBackward>(op.cell))
       .constant("GATES", op.gates())
       .constant("STATES", op.states())
       .constant("KEPT", op.kept());
@@ -100,8 +104,7 @@ void describe(const Recurrence& op, Dtype dtype, Kernel& kernel) {
 void product_into(const Tensor& result, const MatmulOp& def,
                   std::span<const Tensor* const> inputs) {
   const Op& op = op_of<MatmulOp>();
-  op.kernels[static_cast<size_t>(result.device().type())][static_cast<size_t>(result.dtype())](
-      {op, &def, Inputs(inputs), {&result, 1}});
+  op.kernel_for(result.device(), result.dtype())({op, &def, Inputs(inputs), {&result, 1}});
 }
 
 /// The first of some row-major states.
@@ -191,4 +194,7 @@ void gradient_kernel(const Launch& launch) {
                                        register_gpu_kernel<RecurrentGradOp, gradient_kernel>();
 
 }  // namespace
+
+const char* forward_source(int64_t cell) { return source_of<false>(cell); }
+
 }  // namespace keen::detail::gpu

@@ -1,6 +1,6 @@
 // A first launch tabulates the taps of each resampled position. It repeats the CPU's arithmetic in
-// double, since a rounding there decides between two elements. The launch over all the elements
-// then only reads the table.
+// double, if the device has that, since a rounding there decides between two elements. The launch
+// over all the elements then only reads the table.
 
 #include <keen/ops/primitives/resampling.h>
 
@@ -43,60 +43,60 @@ constexpr Template kTabulate{"tabulate_taps", R"(
 enum { NEAREST, NEAREST_EXACT, AREA, LINEAR, CUBIC, WIDE_LINEAR, WIDE_CUBIC };
 
 // Keys's cubic, whose slope at 1 is `slope`.
-DEVICE double cubic(double x, double slope) {
+DEVICE T cubic(T x, T slope) {
   x = fabs(x);
   return x < 1   ? ((slope + 2) * x - (slope + 3)) * x * x + 1
          : x < 2 ? slope * (((x - 5) * x + 8) * x - 4)
                  : 0;
 }
-DEVICE double wide_weight(Index filter, i64 j, double middle, double stretch) {
-  const double distance = ((double)j + 0.5 - middle) / stretch;
-  return filter == WIDE_LINEAR ? fmax(1 - fabs(distance), 0.0) : cubic(distance, -0.5);
+DEVICE T wide_weight(Index filter, i64 j, T middle, T stretch) {
+  const T distance = ((T)j + 0.5 - middle) / stretch;
+  return filter == WIDE_LINEAR ? fmax(1 - fabs(distance), (T)0) : cubic(distance, -0.5);
 }
-DEVICE i64 clamped(double at, Index from) { return (i64)fmin(fmax(at, 0.0), (double)(from - 1)); }
+DEVICE i64 clamped(T at, Index from) { return (i64)fmin(fmax(at, (T)0), (T)(from - 1)); }
 )",
                              R"(
   TAKE_TASK(i, to)
-  const double middle = step * ((double)i + 0.5);
-  const double centre = align_corners ? step * (double)i : middle - 0.5;
-  const double stretch = fmax(step, 1.0), reach = filter == WIDE_LINEAR ? stretch : 2 * stretch;
-  double past = 0, total = 0;
+  const T middle = step * ((T)i + 0.5);
+  const T centre = align_corners ? step * (T)i : middle - 0.5;
+  const T stretch = fmax(step, (T)1), reach = filter == WIDE_LINEAR ? stretch : 2 * stretch;
+  T past = 0, total = 0;
   Window window;
   window.count = 1;
   if (filter == NEAREST) {
     window.begin = clamped((float)i * (float)step, from);
   } else if (filter == NEAREST_EXACT) {
-    window.begin = clamped((float)(((double)i + 0.5) * (float)step), from);
+    window.begin = clamped((float)(((T)i + 0.5) * (float)step), from);
   } else if (filter == AREA) {
     window.begin = edge(i, from, to, 0);
     window.count = edge(i + 1, from, to, 1) - window.begin;
   } else if (filter == LINEAR) {
-    const double at = from == to ? (double)i : fmax(centre, 0.0);
+    const T at = from == to ? (T)i : fmax(centre, (T)0);
     window.begin = clamped(at, from);
     window.count = 2;
-    past = fmin(at - (double)window.begin, 1.0);
+    past = fmin(at - (T)window.begin, (T)1);
   } else if (filter == CUBIC) {
     window.begin = (i64)floor(centre) - 1;
     window.count = 4;
   } else {
-    const i64 end = (i64)fmin(middle + reach + 0.5, (double)from);
-    window.begin = (i64)fmax(middle - reach + 0.5, 0.0);
+    const i64 end = (i64)fmin(middle + reach + 0.5, (T)from);
+    window.begin = (i64)fmax(middle - reach + 0.5, (T)0);
     window.count = end > window.begin ? end - window.begin : 0;
     for (i64 j = window.begin + member; j < end; j += TEAM)
       total += wide_weight(filter, j, middle, stretch);
   }
-  REDUCE(double, total, ADD, TEAM)
+  REDUCE(T, total, ADD, TEAM)
   if (place >= to) return;
 
   const i64 last = filter == LINEAR && from == to ? i : window.begin + window.count - 1;
-  window.lowest = clamped((double)window.begin, from);
-  window.highest = clamped((double)last, from);
+  window.lowest = clamped((T)window.begin, from);
+  window.highest = clamped((T)last, from);
   if (leads) ((GLOBAL Window*)windows)[i] = window;
   for (Index t = member; t < window.count; t += TEAM) {
     const i64 j = window.begin + t;
-    const double weight = filter <= AREA     ? 1 / (double)window.count
+    const T weight = filter <= AREA     ? 1 / (T)window.count
                           : filter == LINEAR ? (t == 0 ? 1 - past : past)
-                          : filter == CUBIC  ? cubic((double)j - centre, -0.75)
+                          : filter == CUBIC  ? cubic((T)j - centre, -0.75)
                           : total != 0       ? wide_weight(filter, j, middle, stretch) / total
                                              : 0;
     PUT(weights, i * width + t, weight);
@@ -232,7 +232,9 @@ void resample_kernel(const Launch& launch) {
   const Tensor windows = temporary(Shape{to, 4}, kInt64);
   const Tensor weights = temporary(Shape{to, width}, info(x.dtype()).compute);
   const int64_t tabulators = team_for(width, 1, to);
+  const Dtype exact = widest_float(y.device());
   Kernel(kTabulate)
+      .type("T", exact)
       .constant("TEAM", tabulators)
       .include(kWindows)
       .out("windows", windows)
@@ -242,7 +244,7 @@ void resample_kernel(const Launch& launch) {
       .size("width", width)
       .size("filter", op.filter)
       .size("align_corners", op.align_corners)
-      .number("step", step_of(op), kFloat64)
+      .number("step", step_of(op), exact)
       .launch(divide_up(to * tabulators, kThreads));
 
   const Tensor readers = op.transposed ? temporary(Shape{from, 2}, kInt64) : windows;

@@ -178,6 +178,9 @@ DEVICE State nothing(void) { return state_of(0, 0, 0); }
 constexpr int64_t kRun = 8;
 
 constexpr Template kScan{"scan", R"(
+// PoCL's compiler may crash on a barrier that the block can skip, and lets the first thread decide
+// for all a branch with which a loop of barriers ends.
+#define KEEPS_BARRIERS (IN_TEAMS && WARP == 1)
 #ifndef WRITE
 #define WRITE(at, result) PUT(y, at, result)
 #endif
@@ -208,7 +211,7 @@ DEVICE State scan_team(State* state, int team, LOCAL State* of_warps) {
     if (is_later) before = join(other, before);
     all = join(is_later ? other : all, is_later ? all : other);
   }
-  if (team > WARP) {
+  if (KEEPS_BARRIERS || team > WARP) {
     if (THREAD % WARP == 0) of_warps[THREAD / WARP] = all;
     BARRIER();
     const int first = (THREAD & -team) / WARP;
@@ -239,8 +242,8 @@ DEVICE State scan_team(State* state, int team, LOCAL State* of_warps) {
       line + (QUOTIENT(line, inner) + reverse) * (length - 1) * (Index)inner.size;
 
   State carry = nothing();
-  if (!finds_totals && span < length) {
-    const Index share = (segment + team - 1) >> shift;
+  if (KEEPS_BARRIERS || (!finds_totals && span < length)) {
+    const Index share = finds_totals ? 0 : (segment + team - 1) >> shift;
     for (Index s = member * share; s < (member + 1) * share && s < segment; ++s)
       carry = join(carry, totals[s * (Index)lines.size + line]);
     scan_team(&carry, team, of_warps);
@@ -266,7 +269,7 @@ DEVICE State scan_team(State* state, int team, LOCAL State* of_warps) {
     UNROLL for (int j = 1; j < RUN; ++j) all = join(all, state_of(xs[j], factors[j], own + j));
     State state = IN_TEAMS ? join(carry, scan_team(&all, team, of_warps)) : carry;
     carry = join(carry, all);
-    if (finds_totals) continue;
+    if (finds_totals && !KEEPS_BARRIERS) continue;
 
     Result results[RUN];
     UNROLL for (int j = 0; j < RUN; ++j) {
@@ -276,8 +279,9 @@ DEVICE State scan_team(State* state, int team, LOCAL State* of_warps) {
     TRADE(results, result, IN_RUNS, SIDE_BY_SIDE)
     UNROLL for (int j = 0; j < RUN; ++j) {
       const Index i = first + j * team + member;
-      if (i < end) WRITE(origin + i * step, results[j]);
+      if (i < end && !finds_totals) WRITE(origin + i * step, results[j]);
     }
+    if (KEEPS_BARRIERS) BARRIER();
   }
   if (finds_totals && !is_idle && member == 0) totals[task] = carry;
 )"};

@@ -148,17 +148,18 @@ constexpr Template kMergeRuns{"merge_runs", "", R"(
   const Index b_count = left > from_span ? least(left - from_span, from_kept) : 0;
   const Index begin = (BLOCK - task * tiles) * TILE;
   const Index end = least(least(a_count + b_count, kept), begin + TILE);
-  if (end <= begin || (runs == 1 && end <= first)) return;
+  // It goes through the barriers even so: a return before them crashes PoCL's compiler.
+  const int is_idle = end <= begin || (runs == 1 && end <= first);
   GLOBAL const Item* a = (GLOBAL const Item*)from + line * from_pitch + 2 * run * from_kept;
   GLOBAL const Item* b = a + a_count;
 
   if (THREAD < 2) {
     const Index rank = THREAD == 0 ? begin : end;
-    SPLIT(Index, taken, a, a_count, b, b_count, rank)
+    SPLIT(Index, taken, a, a_count, b, b_count, is_idle ? 0 : rank)
     splits[THREAD] = taken;
   }
   BARRIER();
-  const int count = (int)(end - begin), of_a = (int)(splits[1] - splits[0]);
+  const int count = is_idle ? 0 : (int)(end - begin), of_a = (int)(splits[1] - splits[0]);
   UNROLL for (int k = 0; k < EACH; ++k) {
     const int i = k * THREADS + THREAD;
     if (i < count) tile[i] = *(i < of_a ? a + splits[0] + i : b + (begin - splits[0]) + (i - of_a));
@@ -175,7 +176,7 @@ constexpr Template kMergeRuns{"merge_runs", "", R"(
   if (runs > 1) {
     for (int i = THREAD; i < count; i += THREADS)
       ((GLOBAL Item*)to)[line * pitch + run * kept + begin + i] = tile[i];
-  } else {
+  } else if (!is_idle) {
     LOCATE(at, lines, line)
     const Item head = precedes(a[0], b[0]) ? a[0] : b[0];
     for (int i = THREAD; i < count; i += THREADS) {

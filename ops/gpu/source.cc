@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <keen/ops/gpu/prelude.h>
 
+#include <algorithm>
 #include <bit>
 #include <vector>
 
@@ -10,6 +11,10 @@ namespace keen::detail::gpu {
 namespace {
 
 using Kind = Kernel::Kind;
+
+constexpr char kScratch[] = R"(  SHARED i64 keen_scratch[3 * ((THREADS + WARP - 1) / WARP)];
+  (void)keen_scratch;
+)";
 
 std::string stored_type(Dtype dtype) {
   if (dtype == kFloat32 || dtype == kFloat64) return dtype == kFloat32 ? "float" : "double";
@@ -58,11 +63,14 @@ class Writer {
   }
 
   std::string text(const Template& source) const {
-    return fmt::format(
-        "{}#ifdef LANES\n{}#endif\n{}{}\nKERNEL {}({}) {{\n  SHARED i64 keen_scratch[3 * THREADS / "
-        "WARP];\n  (void)keen_scratch;\n{}{}}}\n",
-        definitions_, vectors_, included_, source.helpers, kernel_name(source),
-        fmt::join(signature_, ", "), openings_, source.body);
+    // Not every compiler drops shared memory that nothing uses.
+    const bool reduces = std::ranges::any_of(
+        std::array<std::string_view, 3>{included_, source.helpers, source.body},
+        [](std::string_view part) { return part.find("REDUCE(") != std::string_view::npos; });
+    return fmt::format("{}#ifdef LANES\n{}#endif\n{}{}\nKERNEL {}({}) {{\n{}{}{}}}\n", definitions_,
+                       vectors_, included_, source.helpers, kernel_name(source),
+                       fmt::join(signature_, ", "), reduces ? kScratch : "", openings_,
+                       source.body);
   }
 
  private:
@@ -114,11 +122,11 @@ std::string kernel_name(const Template& source) {
 }
 
 std::string write_source(const Template& source, std::span<const Kernel::Parameter> parameters,
-                         Dialect dialect, int threads, bool is_wide) {
+                         const hardware::Properties& card, int threads, bool is_wide) {
   Writer writer;
   for (const Kernel::Parameter& parameter : parameters) writer.add(parameter);
   return fmt::format("#define THREADS {}\n#define WIDE {:d}\n{}\n{}", threads, is_wide,
-                     prelude(dialect), writer.text(source));
+                     prelude(card), writer.text(source));
 }
 
 }  // namespace keen::detail::gpu

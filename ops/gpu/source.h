@@ -9,6 +9,6 @@ std::string kernel_name(const Template& source);
 
 /// The whole text of one kernel, which includes no header.
 std::string write_source(const Template& source, std::span<const Kernel::Parameter> parameters,
-                         Dialect dialect, int threads, bool is_wide);
+                         const hardware::Properties& card, int threads, bool is_wide);
 
 }  // namespace keen::detail::gpu

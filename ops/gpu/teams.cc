@@ -40,7 +40,7 @@ Teams::Teams(const Rows& rows, int64_t values, int widest, int narrowest)
     : rows_(rows),
       values_(values),
       width_(static_cast<int>(std::bit_ceil<uint64_t>(
-          std::clamp<int64_t>(divide_up(rows.length, values), narrowest, widest)))),
+          std::clamp<int64_t>(divide_up(rows.length, values), narrowest, most_threads(widest))))),
       blocks_(divide_up(rows.count, threads() / width_)),
       part_length_(rows.length) {}
 

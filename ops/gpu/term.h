@@ -72,7 +72,7 @@ inline Term exp(const Term& x) { return Term::emit("T", "exp({})", x); }
 inline Term log(const Term& x) { return Term::emit("T", "log({})", x); }
 inline Term sin(const Term& x) { return Term::emit("T", "sin({})", x); }
 inline Term cos(const Term& x) { return Term::emit("T", "cos({})", x); }
-inline Term tanh(const Term& x) { return Term::emit("T", "tanh({})", x); }
+inline Term tanh(const Term& x) { return Term::emit("T", "TANH({})", x); }
 inline Term exp2(const Term& x) { return Term::emit("T", "exp2({})", x); }
 inline Term expm1(const Term& x) { return Term::emit("T", "expm1({})", x); }
 inline Term log2(const Term& x) { return Term::emit("T", "log2({})", x); }
@@ -81,7 +81,7 @@ inline Term log1p(const Term& x) { return Term::emit("T", "log1p({})", x); }
 inline Term atan(const Term& x) { return Term::emit("T", "atan({})", x); }
 inline Term erf(const Term& x) { return Term::emit("T", "erf({})", x); }
 inline Term erfc(const Term& x) { return Term::emit("T", "erfc({})", x); }
-inline Term erfinv(const Term& x) { return Term::emit("T", "erfinv({})", x); }
+inline Term erfinv(const Term& x) { return Term::emit("T", "keen_erfinv({})", x); }
 inline Term lgamma(const Term& x) { return Term::emit("T", "lgamma({})", x); }
 inline Term is_inf(const Term& x) { return Term::emit("bool", "keen_is_inf({})", x); }
 inline Term bit_and(const Term& a, const Term& b) { return Term::emit("T", "{} & {}", a, b); }

@@ -81,10 +81,28 @@ void download(const Tensor& destination, const Tensor& source) {
   if (!landing.is_same(destination)) copy_elements(destination, landing);
 }
 
+/// The host converts, for a device that could not.
+bool needs_float64(const Tensor& on_host) {
+  return on_host.is_cpu() && on_host.dtype() == kFloat64 &&
+         !running_queue().properties().has_float64;
+}
+
 void copy_kernel(const Launch& launch) {
   const Tensor& destination = launch.results[0];
   const Tensor& source = launch.inputs[launch.inputs.size() - 1];
   if (destination.numel() == 0) return;
+  if (needs_float64(destination)) {
+    // A pinned one has been ordered with the queue, and not with the host.
+    await(destination, Access::kReplace);
+    const Tensor narrow = allocate_tensor(sizes_of(source), source.dtype());
+    download(narrow, source);
+    return copy_elements(destination, narrow);
+  }
+  if (needs_float64(source) && source.numel() > 1) {
+    const Tensor narrow = allocate_tensor(sizes_of(source), destination.dtype());
+    copy_elements(narrow, source);
+    return upload(destination, narrow);
+  }
   if (destination.is_cpu()) return download(destination, source);
   if (source.device() == destination.device() || (source.is_cpu() && source.numel() == 1))
     return copy(destination, source);

@@ -1,5 +1,5 @@
-# The CUDA backend with no card: on the simulator, against NVIDIA's real compiler and libraries, and its
-# templates on OpenCL. All have the label `cuda`.
+# The CUDA backend with no card: on the simulator, and against NVIDIA's real compiler and libraries.
+# All have the label `cuda`.
 
 add_subdirectory(simulator)
 
@@ -26,6 +26,7 @@ function(add_simulated_test name)
 endfunction()
 
 add_simulated_test(cuda COMMAND cuda_test --gtest_brief=1)
+add_simulated_test(cuda_device COMMAND gpu_test --gtest_brief=1 --gtest_filter=-Gpu/Streams* ENVIRONMENT KEEN_TEST_DEVICE=cuda)
 add_simulated_test(cuda_tour COMMAND bash ${PROJECT_SOURCE_DIR}/tests/tools/tour_test.sh $<TARGET_FILE_DIR:devices>)
 add_simulated_test(cuda_twins
   COMMAND cuda_test --gtest_brief=1 --gtest_filter=*Product*:*Convolution*:CudaTraining*

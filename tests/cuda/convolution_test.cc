@@ -21,7 +21,7 @@ struct Case {
 
 /// Keen's own kernels are exact on integers, but not every engine of cuDNN's is.
 double tolerance(Dtype dtype = kFloat32) {
-  return detail::cuda::libraries_enabled() ? 4 * detail::cuda::epsilon_of(dtype) : 0;
+  return detail::cuda::libraries_enabled() ? 4 * detail::gpu::epsilon_of(dtype) : 0;
 }
 
 /// Compares the result and both gradients with the CPU's.
@@ -106,7 +106,7 @@ TEST(GpuConvolution, TakesAnyStridesAndOffsets) {
 }
 
 TEST(GpuConvolution, ANanReachesOnlyTheWindowsThatHoldIt) {
-  detail::cuda::forget_uses();
+  detail::gpu::forget_uses();
   const Tensor x = small_integers({2, 6, 7, 7});
   x[1][5][6][6] = kNaN;
   x[0][0][3][3] = kInf;
@@ -315,7 +315,7 @@ TEST_F(CudnnPath, TheFirstUseOfEachPassSaysWhichElementIsWrong) {
 
 TEST_F(CudnnPath, TheFirstUseAllowsATransformMoreErrorButNotAny) {
   const auto run = [](cudnnBackendNumericalNote_t note, float factor) {
-    detail::cuda::forget_uses();
+    detail::gpu::forget_uses();
     const auto noted = note_engines(note);
     const auto wrong = scale_results(factor);
     const Case c = new_case();

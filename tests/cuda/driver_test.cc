@@ -24,6 +24,8 @@ void expect_in_new_process(const Variables& variables, const std::string& patter
                            const std::function<std::string()>& body) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto run = [&] {
+    // No other GPU is to be the best device.
+    for (const char* name : {"KEEN_HIP_PATH", "KEEN_OPENCL_PATH"}) setenv(name, "/nowhere", 1);
     for (const auto& [name, value] : variables)
       value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
     try {

@@ -8,6 +8,9 @@ namespace {
 
 using testing::UnorderedElementsAre;
 
+/// Captures are of many kernels, which keep the bits of eager code.
+constexpr Passes kApart{.whole_kernels = false};
+
 /// The kernels and the graphs that a call launches.
 template <class Call>
 std::pair<long, long> launches_in(const Call& call) {
@@ -45,8 +48,9 @@ TEST(CudaGraph, LaunchesAStepAsOneGraphWithTheBitsOfEagerCode) {
   set_deterministic(true);
   for (const double dropout : {0.0, 0.3}) {
     Learner eager(kCUDA, dropout), replayed(kCUDA, dropout);
-    const auto step = compile(std::ref(replayed),
-                              {.dynamic = {{.input = 0, .name = "n"}, {.input = 1, .name = "n"}}});
+    const auto step = compile(
+        std::ref(replayed),
+        {.dynamic = {{.input = 0, .name = "n"}, {.input = 1, .name = "n"}}, .passes = kApart});
     Tensors losses, expected;
     std::pair<long, long> launches;
     for (int i = 0; i < 6; ++i) {
@@ -93,7 +97,7 @@ TEST(CudaGraph, FollowsWeightsThatChangeAndInputsOnOtherStreams) {
   const auto function = [&](const Tensor& x) {
     return five_kernels(x, weight).matmul(weight.exp());
   };
-  const auto compiled = compile(function);
+  const auto compiled = compile(function, {.passes = kApart});
   const Stream side(kCUDA);
   for (int i = 0; i < 9; ++i) {
     const Tensor x = (StreamGuard(side), randn({2, 4}, kCUDA));
@@ -109,7 +113,7 @@ TEST(CudaGraph, RunsOnWithoutAGraphIfACaptureFails) {
   const LogSink usual =
       set_log_sink([&](const LogRecord& record) { warnings.push_back(to_string(record)); });
   for (const char* function : {"cuStreamBeginCapture", "cuGraphInstantiateWithFlags"}) {
-    const Graph graph = trace(five_kernels, inputs);
+    const Graph graph = trace(five_kernels, inputs, {.passes = kApart});
     keen_sim_fail(function, 0, 1, 900);
     for (int i = 0; i < 4; ++i)
       EXPECT_TRUE(matches(graph.run(inputs)[0], five_kernels(inputs[0], inputs[1])));
@@ -124,7 +128,7 @@ TEST(CudaGraph, IsCapturedAgainUnderAnotherModeAndStillReportsBadIndices) {
   const Tensor weight = randn({4, 4}, kCUDA);
   const Graph graph =
       trace([&](const Tensor& i) { return five_kernels(weight.index_select(0, i), weight); },
-            {tensor({0, 1}).cuda()});
+            {tensor({0, 1}).cuda()}, {.passes = kApart});
   const auto captures_in_three_runs = [&] {
     const int64_t before = metrics().gpu_captures;
     for (int i = 0; i < 3; ++i) graph.run({tensor({3, 2}).cuda()});
@@ -140,7 +144,8 @@ TEST(CudaGraph, IsCapturedAgainUnderAnotherModeAndStillReportsBadIndices) {
 
 TEST(CudaGraphStreams, ServeSeveralThreadsAtOnce) {
   const Tensor weight = randn({4, 4}, kCUDA);
-  const Graph graph = trace([&](const Tensor& x) { return five_kernels(x, weight); }, {weight});
+  const Graph graph =
+      trace([&](const Tensor& x) { return five_kernels(x, weight); }, {weight}, {.passes = kApart});
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (int i = 0; i < 3; ++i) {

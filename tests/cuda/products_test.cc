@@ -78,7 +78,7 @@ TEST(GpuProduct, NarrowFloatsAreSummedInFloat32) {
 TEST(GpuProduct, FillsRaggedTilesOfEachSize) {
   EXPECT_TRUE(multiplies(70, 33, 50));
   const int64_t processors =
-      static_cast<detail::GpuQueue&>(detail::current_queue(kCUDA)).traits().multiprocessors;
+      static_cast<detail::GpuQueue&>(detail::current_queue(kCUDA)).properties().multiprocessors;
   EXPECT_TRUE(multiplies(64 * processors + 3, 37, 19));
   EXPECT_TRUE(multiplies(64 * processors + 3, 131, 11));
 }
@@ -141,7 +141,7 @@ TEST(GpuProduct, GradientsTransposeBothOperands) {
 }
 
 TEST(GpuProduct, NanAndInfinityStayInTheirRowAndColumn) {
-  detail::cuda::forget_uses();
+  detail::gpu::forget_uses();
   const Tensor a = small_integers({33, 17});
   const Tensor b = small_integers({17, 35});
   a[32][16] = kNaN;
@@ -340,7 +340,7 @@ TEST_F(CublasLtPath, TheFirstUseSeesASmallErrorBesideANan) {
 
 TEST_F(CublasLtPath, TheFirstUseSeesAWrongLongSumAndANanFromNowhere) {
   for (const float factor : {0.0F, std::nanf("")}) {
-    detail::cuda::forget_uses();
+    detail::gpu::forget_uses();
     const auto wrong = scale_products(factor);
     EXPECT_ERROR(kDevice, "differs from Keen's own",
                  multiplies(randn({4, 20000}), randn({20000, 4})));
@@ -352,7 +352,7 @@ TEST_F(CublasLtPath, TheFirstUseAllowsForRounding) {
     // In float16, the first underflows and the last overflows.
     for (const double scale : {1e-4, 1.0, 100.0}) {
       for (const bool tf32 : {false, true}) {
-        detail::cuda::forget_uses();
+        detail::gpu::forget_uses();
         set_allow_tf32(tf32);
         const Tensor x = (randn({12, 200}) * scale).to(dtype).to(kCUDA);
         EXPECT_NO_THROW(linear(x, x, x[0].narrow(0, 0, 12)).cpu()) << dtype << " at " << scale;

@@ -3,8 +3,8 @@
 // For the tests of products and convolutions.
 
 #include <keen/device/modes.h>
-#include <keen/ops/cuda/first_use.h>
 #include <keen/ops/cuda/vendor.h>
+#include <keen/ops/gpu/first_use.h>
 
 #include "tests/cuda/simulator/control.h"
 #include "tests/expect.h"
@@ -24,7 +24,7 @@ class VendorTest : public testing::Test {
   void SetUp() override {
     if (!detail::cuda::libraries_enabled()) GTEST_SKIP() << "KEEN_CUDA_LIBRARIES is 0";
     manual_seed(0);
-    detail::cuda::forget_uses();
+    detail::gpu::forget_uses();
   }
   void TearDown() override {
     set_allow_tf32(false);

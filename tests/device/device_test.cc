@@ -21,7 +21,7 @@ TEST(Device, SaysWhenItIsNotThere) {
   EXPECT_ERROR(kDevice, "cuda:200 is not available: ", ones({1}, {.device = "cuda:200"}));
   EXPECT_ERROR(kDevice, "cuda:200 is not available: ", ones({1}).to(Device("cuda:200")));
   EXPECT_ERROR(kDevice, "cuda:200 is not available: ", Stream("cuda:200"));
-  EXPECT_EQ(best_device().is_cpu(), device_count(kCUDA) == 0);
+  EXPECT_EQ(best_device().is_cuda(), device_count(kCUDA) > 0);
 }
 
 TEST(Meta, ComputesShapesOfAnySizeWithNoMemory) {

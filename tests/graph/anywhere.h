@@ -19,12 +19,14 @@ inline Device test_device() {
   return name != nullptr ? Device(name) : Device();
 }
 
-/// Saved as text, loaded, saved in the binary format and loaded again.
-inline Graph through_files(Graph graph) {
+/// Saved as text, loaded, saved in the binary format and loaded again. Without whole
+/// kernels, it has the bits of eager code on a GPU too.
+inline Graph through_files(Graph graph, bool whole_kernels = false) {
   const Folder folder;
   for (const char* name : {"/graph.mlir", "/graph.keen"}) {
     graph.save(folder.path() + name);
-    graph = Graph::load(folder.path() + name, {.passes = {.verify = true}});
+    graph = Graph::load(folder.path() + name,
+                        {.passes = {.whole_kernels = whole_kernels, .verify = true}});
   }
   return graph;
 }

@@ -17,7 +17,7 @@ TEST(AsyncThreadsAnywhere, GiveWhatRunGivesFromTheInputsAsTheyWere) {
   const Tensor weight = randn({8, 8}, test_device());
   const Graph graph =
       trace([&](const Tensor& x) { return x.matmul(weight).tanh().matmul(weight).sum(1).exp(); },
-            {weight});
+            {weight}, {.passes = {.whole_kernels = false}});
   std::vector<std::pair<AsyncRun, Tensors>> runs;
   runs.reserve(12);
   const Tensor x = zeros_like(weight);

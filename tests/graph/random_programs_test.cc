@@ -143,12 +143,18 @@ TEST(RandomProgramsAnywhere, ComeThroughBothFormatsToTheBitsOfEagerCode) {
                          .passes = {.verify = true}};
     const Tensors expected =
         effects_through_a_graph(seed, [](const auto& function) { return function; });
-    const Tensors got = effects_through_a_graph(seed, [&](const auto& function) {
-      const Tensor example = zeros({3, 4}, test_device());
-      return [graph = through_files(trace(function, {example, example}, options))](
-                 const Tensors& inputs) { return graph.run(inputs); };
-    });
-    ASSERT_TRUE(all_match(got, expected)) << "program " << seed;
+    const auto replayed = [&](bool whole_kernels) {
+      return effects_through_a_graph(seed, [&](const auto& function) {
+        const Tensor example = zeros({3, 4}, test_device());
+        return [graph = through_files(trace(function, {example, example}, options), whole_kernels)](
+                   const Tensors& inputs) { return graph.run(inputs); };
+      });
+    };
+    ASSERT_TRUE(all_match(replayed(false), expected)) << "program " << seed;
+    // These add up in another order, and each program has kernels of its own to compile.
+    if (test_device().is_gpu() && seed < setting("KEEN_WHOLE_PROGRAMS", 4)) {
+      ASSERT_TRUE(all_match(replayed(true), expected, 1e-4)) << "whole program " << seed;
+    }
   }
 }
 

@@ -52,6 +52,14 @@ TEST_P(SamplesAnywhere, ReplayFromFilesWithTheirGradients) {
     const Tensors inputs = inputs_of(sample, n, device);
     EXPECT_TRUE(all_match(graph.run(inputs), function(inputs), allowed)) << n;
   }
+  if (device.is_gpu()) {
+    const Graph whole = through_files(graph, /*whole_kernels=*/true);
+    const Tensors inputs = inputs_of(sample, 5, device);
+    whole.run(inputs);
+    const Tensors again = inputs_of(sample, 5, device);
+    EXPECT_TRUE(
+        all_match(whole.run(again), function(inputs_of(sample, 5, device)), tolerance(kFloat32)));
+  }
   set_deterministic(false);
 }
 

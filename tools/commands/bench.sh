@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# usage: ./run bench [OPTION...] | --files | --graphs | --llama [--threads N] [--rounds N] | --ranks
+# usage: ./run bench [OPTION...] | --files | --graphs | --llama [--threads N] [--rounds N] | --ranks | --whole --device D
 #
 # Times Keen and LibTorch side by side.
 #
@@ -16,14 +16,16 @@
 #   --llama         times a quantised language model beside llama.cpp instead, which it builds first
 #   --ranks         times two ranks beside one and beside PyTorch's, and the links between ranks, instead
 #   --graphs        times the compilation of graphs and the executor's overhead instead
+#   --whole         times small graphs on a GPU as one kernel and as many instead
 #   --files         times the loading of CSV and safetensors files instead; needs 1 GB in TMPDIR
 #
 # The first use installs LibTorch from conda-forge, in an environment of its own.
 
-if [[ ${1:-} =~ ^--(files|graphs)$ ]]; then
+if [[ ${1:-} =~ ^--(files|graphs|whole)$ ]]; then
+  provide_opencl_if_asked "$@"
   configure release
   build_targets "bench_${1#--}"
-  exec "$BUILD/bin/bench_${1#--}"
+  exec "$BUILD/bin/bench_${1#--}" "${@:2}"
 fi
 if [[ ${1:-} == --llama ]]; then
   # shellcheck source=tools/llama_cpp.sh

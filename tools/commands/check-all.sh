@@ -6,7 +6,7 @@
 #   conformance  every case of every op against PyTorch, on each instruction set
 #   speed        no op is slower than half of PyTorch's speed at a million elements
 #   programs     2,000 random programs give the same bits compiled, saved and loaded as eager
-#   programs_gpu so do they on the simulated GPU
+#   programs_gpu so do they on the simulated GPU, and 300 come near as whole kernels
 #   samples_gpu  and so do the samples of every op
 #   large_graph  a graph of over 2 GB is saved, loaded and run, as ONNX too
 #   export       the main job reaches 0.91 compiled, and keen run of its export has that accuracy
@@ -27,6 +27,13 @@
 #   nvrtc        the real NVRTC compiles every kernel of the part before
 #   faults       five faults planted in the CUDA backend each fail a test
 #   coverage     the tests run at least 90% of the CUDA backend's lines
+#   opencl       every op in every dtype on PoCL
+#   opencl_paths so do the tests of the templates' larger paths, and of CLBlast
+#   opencl_least every op in float32 on the least device that Keen accepts
+#   opencl_train one epoch of the main job there reaches 0.87
+#   hip          every op and path on the simulated AMD GPU, with wavefronts of 64 and of 32
+#   hiprtc       the real hipRTC compiles every kernel of the part before
+#   new_device   every op in float32 on the tutorial's driver
 #   system_build the libraries build with the distribution's toolchain, and so without conda
 #   system       the tests and the main job pass in that build
 #   arm_build    the library and the ops' tests build for 64-bit Arm; needs apt, and adds arm64 to it
@@ -40,8 +47,8 @@
 
 # shellcheck source=tools/fashion_mnist.sh
 source "$KEEN_ROOT/tools/fashion_mnist.sh"
-# shellcheck source=tools/gpu_checks.sh
-source "$KEEN_ROOT/tools/gpu_checks.sh"
+# shellcheck source=tools/backend_checks.sh
+source "$KEEN_ROOT/tools/backend_checks.sh"
 # shellcheck source=tools/graph_checks.sh
 source "$KEEN_ROOT/tools/graph_checks.sh"
 # shellcheck source=tools/install_checks.sh
@@ -187,7 +194,8 @@ check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
   pretrained perplexity precision ranks network \
   instrument equip sanitize sanitize_isa sanitize_gpu threads \
-  cuda nvrtc faults coverage system_build system arm_build arm accuracy compile latency \
+  cuda nvrtc faults coverage opencl opencl_paths opencl_least opencl_train hip hiprtc new_device \
+  system_build system arm_build arm accuracy compile latency \
   install fetch tidy
 for part in "$@"; do
   declare -F "check_$part" >/dev/null || fail "there is no part \"$part\"; see ./run check-all --help"

@@ -12,8 +12,10 @@
 #   devices              says which devices were found, and why others were not
 #   selftest --device D  runs every op on D against the CPU
 #
-# ./run keen COMMAND --help has each one's flags.
+# ./run keen COMMAND --help has each one's flags. --device opencl installs PoCL if there is no platform.
 
+provide_opencl_if_asked "$@"
 configure release
+offer_pocl
 build_targets keen_command keen_libraries keen_repl
 exec "$BUILD/bin/keen" "$@"

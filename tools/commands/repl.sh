@@ -7,5 +7,6 @@
 # too. The first use installs cling from conda-forge, about 3 GB.
 
 configure release </dev/null
+offer_pocl
 build_targets keen_libraries keen_repl </dev/null
 exec "$BUILD/share/keen/tools/launch/repl.sh" "$@"

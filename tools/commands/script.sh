@@ -14,6 +14,7 @@ fi
 (($#)) || fail "script needs a C++ file; see ./run script --help"
 [[ -f $1 && -r $1 ]] || fail "cannot read the file $1"
 configure release </dev/null
+offer_pocl
 build_targets keen_libraries </dev/null
 # The libraries that came with the toolchain, such as CLI11, are there to be included.
 [[ -z $KEEN_PREFIX ]] || export CPLUS_INCLUDE_PATH=$KEEN_PREFIX/include${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}

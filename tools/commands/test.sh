@@ -3,12 +3,14 @@
 #
 # Builds and runs the tests.
 #
-# For example, -R autograd runs one group, and -L cuda those of the GPU backend, which need no GPU. A test
-# that needs NVRTC, cuRAND, OpenCL, MPI, NCCL, cling or PyTorch is skipped, with the reason, where there is none.
-# --gpu-tools installs the first five, ./run repl cling, and ./run conformance PyTorch.
+# For example, -R autograd runs one group, and -L cuda, -L hip or -L opencl those of a GPU backend, which need no GPU.
+# A test that needs NVRTC, cuRAND, PoCL, ROCm, MPI, NCCL, cling or PyTorch is skipped, with the reason, where there is
+# none. --gpu-tools installs the first six, ./run repl cling, and ./run conformance PyTorch.
 
 if [[ ${1:-} == --gpu-tools ]]; then
   conda_env gpu-tests >/dev/null
+  provide_pocl
+  provide_rocm
   provide_mpi
   provide_nccl
   shift

@@ -7,9 +7,10 @@
 #   --batch-size N  images in a step (128)
 #   --lr RATE       the peak of the learning rate (0.003)
 #   --seed N        for the first weights and the order of the images (0)
+#   --limit N       uses only the first N images of each set, for a quick check
 #   --threads N     CPU threads of each rank (its share of the cores)
 #   --ranks N       processes that share each batch, under mpirun, which it installs (1)
-#   --device NAME   where to train (the fastest there is)
+#   --device NAME   where to train (the fastest there is); opencl installs PoCL if there is no platform
 #   --precision P   f32, or bf16 or f16 for mixed precision (f32)
 #   --compile       replays a trace of the step, with the same results
 #   --export FILE   saves the trained network as a graph, in .keen, .mlir or .onnx
@@ -35,6 +36,7 @@ if $needs_data; then
   folder=$(provide_fashion_mnist)
   set -- --data "$folder" "$@"
 fi
+provide_opencl_if_asked "$@"
 configure release
 build_targets "${targets[@]}"
 exec "${LAUNCHER[@]}" "$BUILD/bin/fashion_mnist" "$@"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <keen/core/error.h>
+#include <keen/device/hardware.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
@@ -16,18 +17,34 @@
 namespace keen::tool {
 namespace {
 
+void add_driver_option(CLI::App& command) {
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--driver",
+          [](const std::vector<std::string>& files) {
+            for (const std::string& file : files) hardware::load_driver(file);
+          },
+          "A shared library that adds a kind of device")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
+}
+
 void add_devices(CLI::App& app) {
-  app.add_subcommand("devices", "Says which devices were found, and why others were not")
-      ->callback([] { fmt::print("{}", describe_machine()); });
+  CLI::App& command =
+      *app.add_subcommand("devices", "Says which devices were found, and why others were not");
+  add_driver_option(command);
+  command.callback([] { fmt::print("{}", describe_machine()); });
 }
 
 void add_selftest(CLI::App& app, SelftestOptions& options) {
   CLI::App& command = *app.add_subcommand("selftest", "Runs every op on a device against the CPU");
   command
-      .add_option("--device", options.device,
-                  "Such as cuda or cuda:1. With cpu, a new stream is held against the default one")
+      .add_option(
+          "--device", options.device,
+          "Such as cuda, hip:1 or opencl. With cpu, a new stream is held against the default one")
       ->required()
       ->type_name("D");
+  add_driver_option(command);
   command
       .add_option("--filter", options.filter,
                   "Only samples whose name, a word of it, or #NUMBER has a match")
@@ -54,6 +71,7 @@ CLI::App& add_graph_command(CLI::App& app, const char* name, const char* help,
   command
       .add_option("MODEL", options.model, "A .keen, .mlir or .onnx file, or - for standard input")
       ->required();
+  add_driver_option(command);
   return command;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <random>
 #include <regex>
+#include <set>
 #include <sstream>
 #include <stdexcept>
 
@@ -95,6 +96,11 @@ class Run {
       set_last_words("\nENDED BY A SIGNAL in " + ticket);
       const Verdict verdict = run_trial(sample, c, inputs, stream_);
       set_last_words("");
+      if (verdict.is_beyond_device) {
+        ++left_out_;
+        if (pair.dtype != kFloat64) needing_float64_.insert(sample.name);
+        return true;
+      }
       ++cases_;
       refusals_ += verdict.is_refusal ? 1 : 0;
       if (!verdict.fault) continue;
@@ -110,10 +116,15 @@ class Run {
 
   bool summarize(int64_t selected) const {
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;
+    if (left_out_ > 0) {
+      fmt::print(
+          "\n{} has no float64, which {} pair(s) need.{}{}\n", stream_.device(), left_out_,
+          needing_float64_.empty() ? "" : " In other dtypes: ", fmt::join(needing_float64_, ", "));
+    }
     fmt::print(
         "\nselftest on {}: {} passed, {} failed{} ({} cases, {} of them errors on the CPU, in "
         "{:.1f} s)\n",
-        stream_.device(), pairs_ - failures_, failures_,
+        stream_.device(), pairs_ - failures_ - left_out_, failures_,
         pairs_ < selected ? fmt::format(", {} not run", selected - pairs_) : "", cases_, refusals_,
         time.count());
     return failures_ == 0;
@@ -137,6 +148,8 @@ class Run {
   int64_t failures_ = 0;
   int64_t cases_ = 0;
   int64_t refusals_ = 0;
+  int64_t left_out_ = 0;
+  std::set<std::string> needing_float64_;
 };
 
 }  // namespace
@@ -145,6 +158,9 @@ bool selftest(const SelftestOptions& options) {
   if (Device(options.device).is_meta())
     throw std::runtime_error("--device: tensors on meta have no values to compare");
   const std::vector<Pair> pairs = select_pairs(options);
+  // Before any driver, whose compiler may catch signals too, and passes them on to earlier
+  // handlers.
+  set_last_words("");
   fmt::print("{}", describe_machine());
   std::fflush(stdout);
   detail::gpu::force_wide_indices(options.wide_indices);

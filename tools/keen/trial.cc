@@ -144,6 +144,9 @@ Verdict run_trial(const Sample& sample, const Case& c, const Tensors& inputs,
                   const Stream& stream) {
   const Outcome expected = outcome_of(sample, c, inputs, default_stream());
   const Outcome actual = outcome_of(sample, c, inputs, stream);
+  if (actual.error && detail::widest_float(stream.device()) != kFloat64 &&
+      actual.error->cause().find("has no float64") != std::string::npos)
+    return {.is_beyond_device = true};
   if (expected.error || actual.error) {
     const auto fault = difference_of_errors(actual.error, expected.error);
     if (fault || c.order == 0) return {expected.error.has_value(), fault};

@@ -11,6 +11,8 @@ struct Verdict {
   /// The CPU does not take these inputs, so the stream had to give the same error.
   bool is_refusal = false;
   std::optional<std::string> fault = {};
+  /// The case needs float64, and the device has said that it has none.
+  bool is_beyond_device = false;
 };
 
 /// Runs one case on `stream` and on the CPU's default stream, and compares the two.

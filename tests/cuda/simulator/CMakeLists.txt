@@ -38,6 +38,14 @@ add_simulated_library(cublasLt 13 cublaslt.cc cublaslt_descriptors.cc cublaslt_p
 add_simulated_library(cudnn 9
   cudnn.cc cudnn_convolution.cc cudnn_descriptors.cc cudnn_engines.cc cudnn_real.cc)
 
+# HIP mirrors CUDA, so its two libraries only pass calls on. They are found by KEEN_HIP_PATH.
+add_simulated_library(amdhip64 6 ../../hip/simulator/runtime.cc)
+add_simulated_library(hiprtc 6 ../../hip/simulator/hiprtc.cc)
+target_link_libraries(keen_sim_hiprtc PRIVATE keen_sim_nvrtc)
+foreach(target keen_sim_amdhip64 keen_sim_hiprtc)
+  target_include_directories(${target} PRIVATE ${keen_include_dir})
+endforeach()
+
 if(keen_has_nccl)
   add_simulated_library(nccl 2 nccl.cc)
   target_compile_options(keen_sim_nccl PRIVATE ${keen_nccl_flags})

@@ -7,6 +7,7 @@
 //
 //   KEEN_SIM_DEVICES   how many there are: 2
 //   KEEN_SIM_ARCH      their compute capability: 90
+//   KEEN_SIM_WAVE      the threads of a wavefront in tests/hip/simulator: 64
 //   KEEN_SIM_MEMORY    the bytes of each: 1 GiB
 //   KEEN_SIM_LARGE     1 gives them an H100's 132 multiprocessors of 2048 threads, not 4 of 512
 //   KEEN_SIM_SEED      for the order of streams, blocks and threads: 0

@@ -8,6 +8,7 @@ namespace {
 constexpr char kLanguage[] = R"(
 typedef decltype(sizeof(0)) size_t;
 static keen_sim::Runtime keen_sim_runtime;
+#define KEEN_SIM_WARP 32
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -106,7 +107,7 @@ __shared__ char keen_sim_no_shared[0];
 extern "C" __attribute__((visibility("hidden"))) char __start_keen_sim_shared[], __stop_keen_sim_shared[];
 #define KEEN_SIM_EXPORT(name) \
   extern "C" { __attribute__((visibility("default"))) keen_sim::Kernel keen_sim_kernel = { \
-      #name, keen_sim::Entry<name>::run, keen_sim::Entry<name>::kParameters, keen_sim_bound(0), \
+      #name, keen_sim::Entry<name>::run, keen_sim::Entry<name>::kParameters, keen_sim_bound(0), KEEN_SIM_WARP, \
       __start_keen_sim_shared, __stop_keen_sim_shared, &keen_sim_runtime}; }
 #pragma GCC poison asm __asm __asm__
 )";

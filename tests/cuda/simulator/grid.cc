@@ -21,7 +21,7 @@ struct Thread {
   State state;
   Fibre* fibre;
   int site;
-  unsigned mask;
+  uint64_t mask;
   unsigned value;
   int distance;
 };
@@ -104,7 +104,7 @@ void barrier(int site) {
 
 unsigned shuffle_xor(unsigned mask, unsigned value, int distance) {
   Thread& thread = *grid->running;
-  thread.mask = mask;
+  thread.mask = mask != 0 ? mask : ~uint64_t{0} >> (64 - grid->warp.size());
   thread.value = value;
   thread.distance = distance;
   suspend(thread, State::kAtShuffle);
@@ -113,18 +113,18 @@ unsigned shuffle_xor(unsigned mask, unsigned value, int distance) {
 
 /// Completes the shuffles that all their lanes have reached. False if no lane is at one.
 bool exchange(std::span<Thread> warp) {
-  std::array<unsigned, kWarp> values;
-  unsigned waiting = 0;
+  std::array<unsigned, 64> values;
+  uint64_t waiting = 0;
   for (size_t lane = 0; lane < warp.size(); ++lane) {
     values[lane] = warp[lane].value;
-    if (warp[lane].state == State::kAtShuffle) waiting |= 1U << lane;
+    if (warp[lane].state == State::kAtShuffle) waiting |= uint64_t{1} << lane;
   }
   if (waiting == 0) return false;
   bool has_moved = false;
   for (size_t lane = 0; lane < warp.size(); ++lane) {
     Thread& thread = warp[lane];
     if (thread.state != State::kAtShuffle || (thread.mask & ~waiting) != 0) continue;
-    const size_t source = (lane ^ thread.distance) % kWarp;
+    const size_t source = (lane ^ thread.distance) % grid->kernel->warp;
     if ((thread.mask >> lane & thread.mask >> source & 1) == 0 ||
         warp[source].mask != thread.mask) {
       violation("kernel %s: lanes %zu and %zu shuffle, but do not give one mask that has both",
@@ -135,7 +135,7 @@ bool exchange(std::span<Thread> warp) {
     has_moved = true;
   }
   if (!has_moved) {
-    violation("kernel %s: only the lanes %#x reach a shuffle that names more", grid->kernel->name,
+    violation("kernel %s: only the lanes %#lx reach a shuffle that names more", grid->kernel->name,
               waiting);
   }
   return true;
@@ -168,11 +168,11 @@ void run_block(std::span<Thread> threads) {
   const Kernel& kernel = *grid->kernel;
   std::memset(kernel.shared_start, kPoison, kernel.shared_end - kernel.shared_start);
   for (Thread& thread : threads) thread.state = State::kNew;
-  const size_t warps = (threads.size() + kWarp - 1) / kWarp;
+  const size_t warps = (threads.size() + kernel.warp - 1) / kernel.warp;
   do {
     for (size_t turn = 0; turn < warps; ++turn) {
-      const size_t first = (grid->is_backwards ? warps - 1 - turn : turn) * kWarp;
-      run_warp(threads.subspan(first, std::min<size_t>(kWarp, threads.size() - first)));
+      const size_t first = (grid->is_backwards ? warps - 1 - turn : turn) * kernel.warp;
+      run_warp(threads.subspan(first, std::min<size_t>(kernel.warp, threads.size() - first)));
     }
   } while (pass_barrier(threads));
 }

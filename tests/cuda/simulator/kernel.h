@@ -19,6 +19,7 @@ KEEN_SIM_ON_BOTH_SIDES(
     Triple thread, block, threads, blocks;
     /// `site` tells the barriers in the source apart.
     void (*barrier)(int site);
+    /// The mask 0 stands for all the lanes that the warp has.
     unsigned (*shuffle_xor)(unsigned mask, unsigned value, int distance);
     float (*from_half)(unsigned short bits);
     unsigned short (*to_half)(float value);
@@ -32,6 +33,8 @@ KEEN_SIM_ON_BOTH_SIDES(
     /// They end with one of size 0.
     const Parameter* parameters;
     unsigned most_threads;
+    /// 32, but for AMD's wavefronts of 64.
+    unsigned warp;
     char* shared_start;
     char* shared_end;
     Runtime* runtime;

@@ -1,0 +1,20 @@
+# Finds the headers of OpenCL and of CLBlast. Neither library is linked.
+
+set(KEEN_OPENCL_ROOT "" CACHE PATH "One more prefix in which to look for OpenCL's and CLBlast's headers")
+
+set(keen_has_opencl OFF)
+set(keen_has_clblast OFF)
+if(KEEN_OPENCL)
+  find_path(KEEN_OPENCL_INCLUDE_DIR CL/cl.h HINTS ${KEEN_OPENCL_ROOT}/include)
+  find_path(KEEN_CLBLAST_INCLUDE_DIR clblast_c.h HINTS ${KEEN_OPENCL_ROOT}/include)
+  if(KEEN_OPENCL_INCLUDE_DIR)
+    set(keen_has_opencl ON)
+    set(keen_opencl_include_dirs ${KEEN_OPENCL_INCLUDE_DIR})
+    if(KEEN_CLBLAST_INCLUDE_DIR)
+      set(keen_has_clblast ON)
+      list(APPEND keen_opencl_include_dirs ${KEEN_CLBLAST_INCLUDE_DIR})
+    endif()
+  else()
+    message(NOTICE "keen: building without OpenCL, since CL/cl.h was not found; see docs/gpu.md.")
+  endif()
+endif()

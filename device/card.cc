@@ -1,0 +1,91 @@
+#include <keen/device/card.h>
+
+#include <keen/core/counters.h>
+#include <keen/core/device_names.h>
+#include <keen/core/fail.h>
+#include <keen/core/logging.h>
+#include <keen/device/drivers.h>
+#include <keen/device/environment.h>
+#include <keen/device/kernel_cache.h>
+
+namespace keen::detail {
+namespace {
+
+constinit thread_local bool in_callback = false;
+
+void* enter(hardware::Card& card) {
+  if (in_callback)
+    fail(ErrorKind::kDevice, "enqueue", "a function on a GPU's stream cannot use a GPU");
+  return card.enter();
+}
+
+bool is_on(Device device, const char* setting) {
+  return environment(variable_of(device, setting).c_str()) != "0";
+}
+
+}  // namespace
+
+Entered::Entered(hardware::Card& card) : card_(card), displaced_(enter(card)) {}
+
+void Entered::set_in_callback(bool is_in_callback) { in_callback = is_in_callback; }
+
+void* CardMemory::acquire(size_t bytes) {
+  const Entered entered(card_);
+  return kind == kPinned ? card_.allocate_pinned(bytes) : card_.allocate(bytes);
+}
+
+void CardMemory::release(void* memory) {
+  const Entered entered(card_);
+  kind == kPinned ? card_.release_pinned(memory) : card_.release(memory);
+}
+
+std::string CardMemory::describe_supply() {
+  if (kind == kPinned) return "";
+  const Entered entered(card_);
+  const std::string supply = card_.describe_memory();
+  return supply.empty() ? "" : "; " + supply;
+}
+
+Gpu::Gpu(Device device, const hardware::Properties& properties,
+         std::unique_ptr<hardware::Card> card)
+    : device_(device),
+      properties_(properties),
+      card_(std::move(card)),
+      uses_libraries_(is_on(device, "LIBRARIES")),
+      memory_(device, *card_, is_on(device, "CACHE")),
+      pinned_(kCPU, *card_, is_on(device, "CACHE")),
+      default_queue_(&start_queue(*this)) {}
+
+Queue& Gpu::new_queue() { return start_queue(*this); }
+
+void Gpu::empty_cache() {
+  memory_.empty();
+  pinned_.empty();
+}
+
+void* Gpu::load(const std::string& name, const std::string& source) {
+  save_kernel_source(name, source);
+  const auto load_image = [&](const std::string& image) {
+    return with_room([&] { return card_->load(name, image); });
+  };
+  const std::string key =
+      fmt::format("// {} {}\n{}", name_of(device_.type()), properties_.compiler, source);
+  if (const std::optional<std::string> cached = read_cached_kernel(name, key)) {
+    try {
+      void* kernel = load_image(*cached);
+      count(Counter::kKernelCacheHits);
+      return kernel;
+    } catch (const Error& error) {
+      // A driver may refuse what an earlier one of the same name made.
+      if (error.kind() == ErrorKind::kMemory) throw;
+    }
+  }
+  count(Counter::kKernelCompilations);
+  write_log(LogLevel::kInfo, "kernel_compilation",
+            {{"kernel", name}, {"device", to_string(device_)}});
+  const std::string image = card_->compile(name, source);
+  write_cached_kernel(name, key, image);
+  return load_image(image);
+}
+
+}  // namespace keen::detail
