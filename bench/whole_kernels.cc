@@ -43,6 +43,14 @@ Call chain(Device device, const Passes& passes) {
 }
 
 Call inference(Device device, const Passes& passes) {
+  nn::Sequential net = tiny_mlp(device);
+  const NoGradGuard no_grad;
+  const std::vector inputs{randn({32, 2}, device)};
+  const Graph graph = trace([&](const Tensor& x) { return net(x); }, inputs, {.passes = passes});
+  return [=] { graph.run(inputs); };
+}
+
+Call live_inference(Device device, const Passes& passes) {
   const auto net = std::make_shared<nn::Sequential>(tiny_mlp(device));
   const auto function = [=](const Tensor& x) {
     const NoGradGuard no_grad;
@@ -121,8 +129,8 @@ int main(int argc, char** argv) try {
              describe_devices(), device);
   fmt::print("{:<20} {:>18} {:>18} {:>18} {:>10}\n", "", "unfused", "elementwise", "whole", "gain");
   for (const Workload& workload :
-       {Workload{"chain", chain}, Workload{"tiny_mlp_inference", inference},
-        Workload{"tiny_mlp_step", step}})
+       {Workload{"chain", chain}, Workload{"tiny_mlp, traced", inference},
+        Workload{"tiny_mlp, compiled", live_inference}, Workload{"tiny_mlp_step", step}})
     compare(workload, device);
 } catch (const std::exception& error) {
   fmt::print(stderr, "error: {}\n", error.what());

@@ -55,6 +55,7 @@ void optimise(Program& program, const Passes& passes) {
 void lower(Program& program, const Passes& passes) {
   const auto run = std::bind_front(&ir::run, std::ref(program), passes);
   run(passes.propagate_layouts, "propagate_layouts", &propagate_layouts);
+  run(passes.whole_kernels && passes.fold_constants, "turn_weights", &turn_weights);
   run(passes.fold_constants, "fold_constants", &fold_constants);
   run(passes.recompute, "recompute", &recompute);
 }

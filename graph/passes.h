@@ -22,6 +22,7 @@ void fold_constants(Program& program);
 void fold_batch_norm(Program& program);
 void sink_relu(Program& program);
 void propagate_layouts(Program& program);
+void turn_weights(Program& program);
 void recompute(Program& program);
 
 /// For each value, how often it is an operand or an output.

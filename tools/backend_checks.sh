@@ -55,7 +55,7 @@ check_hip() {
     export KEEN_SIM_WAVE=$wavefront KEEN_KERNEL_SOURCES=$BUILD/every_hip_kernel/$wavefront
     selftest_in_parts hip
     templates_on hip
-    KEEN_TEST_DEVICE=hip "$BUILD/bin/gpu_test" --gtest_brief=1
+    KEEN_CUDA_PATH=/nowhere KEEN_TEST_DEVICE=hip "$BUILD/bin/gpu_test" --gtest_brief=1
   done
 }
 

@@ -134,6 +134,26 @@ TEST_F(WholeKernels, MakeATokensNormProjectionAndActivationOneLaunch) {
   EXPECT_EQ(launches_as_a_graph(function, {randn({1, 1, 64}, device)}), 1);
 }
 
+TEST_F(WholeKernels, TurnAWeightThatIsTheirOwnAndKeepTheirPlanWhenALiveOneChanges) {
+  const NoGradGuard no_grad;
+  nn::Linear layer(200, 8);
+  layer.to(device);
+  const auto function = [&](const Tensor& x) { return layer(x).relu(); };
+  const Tensor x = randn({1, 200}, device);
+  EXPECT_EQ(launches_as_a_graph([&](const Tensors& in) { return Tensors{function(in[0])}; }, {x}),
+            1);
+
+  const auto live = compile(function);
+  for (int run = 0; run < 3; ++run) live(x);
+  const int64_t plans = metrics().graph_plans;
+  for (int run = 0; run < 4; ++run) {
+    layer.weight.mul_(0.5);
+    EXPECT_TRUE(matches(live(x), function(x), kRounding));
+  }
+  EXPECT_THAT(kernels_of([&] { live(x); }), testing::ElementsAre("whole kernel"));
+  EXPECT_EQ(metrics().graph_plans, plans);
+}
+
 TEST_F(WholeKernels, KeepTheDigitsOfANormFarFromZero) {
   const Tensor x = randn({2, 256}) + 1000;
   const auto function = [](const Tensors& inputs) {
