@@ -7,6 +7,8 @@
 #include <keen/device/drivers.h>
 #include <keen/device/threads.h>
 
+#include <algorithm>
+
 namespace keen {
 
 int device_count(DeviceType type) {

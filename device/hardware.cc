@@ -58,9 +58,10 @@ void load_driver(const std::string& path) {
     error_of_loading = &error;
     library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
     error_of_loading = nullptr;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-    if (library == nullptr)
+    if (library == nullptr) {
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
       detail::fail(ErrorKind::kDevice, "load_driver", "cannot load {}", dlerror());
+    }
     if (!error && detail::gpu_types().size() == before) {
       error = std::make_exception_ptr(Error(
           ErrorKind::kDevice, "load_driver",

@@ -185,8 +185,10 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement,
     Shape shape = w.sym_sizes();
     shape.back() = num_samples;
     // From (0, total], so that a class of no width is never the first to reach it.
-    const Tensor points =
-        (1 - uniform(shape, 0, 1, edges.options(), generator)) * edges.narrow(-1, -1, 1);
+    // A device without float64 has the host draw, so that a seed still gives the same.
+    const Device drawer = edges.dtype() == kFloat64 ? w.device() : Device();
+    const Tensor shares = 1 - uniform(shape, 0, 1, {kFloat64, drawer}, generator);
+    const Tensor points = shares.to(edges.device(), edges.dtype()) * edges.narrow(-1, -1, 1);
     return searchsorted(edges, points);
   });
 }

@@ -16,17 +16,19 @@ using detail::fail;
 using detail::picked;
 
 /// The place of each quantile among `count` values in order, before it is rounded.
-Tensor ranks_of(const Operand& q, Dim count, const Tensor& x) {
+/// It is on the host if `device` has no float64.
+Tensor ranks_of(const Operand& q, Dim count, Device device) {
+  const bool is_on_host = detail::widest_float(device) != kFloat64;
   const Tensor shares = q.tensor() != nullptr
                             ? *q.tensor()
-                            : full({}, q.number(), {detail::widest_float(x.device()), x.device()});
+                            : full({}, q.number(), {kFloat64, is_on_host ? Device() : device});
   if (shares.dim() > 1) detail::check_rank("quantile", "q", shares, 1);
   if (q.tensor() != nullptr) {
     detail::check_range("quantile", "a q from 0 to 1", shares, 1);
   } else if (const auto share = q.number().to<double>(); !(share >= 0 && share <= 1)) {
     fail(ErrorKind::kValue, "quantile", "expected a q from 0 to 1, but got {}", share);
   }
-  return (shares.to(detail::widest_float(shares.device())) * (count - 1)).flatten();
+  return ((is_on_host ? shares.cpu() : shares).to(kFloat64) * (count - 1)).flatten();
 }
 
 }  // namespace
@@ -96,9 +98,20 @@ Tensor quantile(const Tensor& x, const Operand& q, std::optional<int64_t> dim, b
         dim ? detail::at_least_1d(x).movedim(*dim, -1) : detail::reshaped(x, {x.sym_numel()});
     const Tensor ordered = sort(lines).values;
     const Dim count = ordered.sym_size(-1);
-    const Tensor ranks =
-        where(ordered.narrow(-1, count - 1, 1).isnan(), count - 1, ranks_of(q, count, x));
-    const auto at = [&](const Tensor& places) { return ordered.gather(-1, places.to(kInt64)); };
+    const Tensor has_nan = ordered.narrow(-1, count - 1, 1).isnan();
+    Tensor ranks = ranks_of(q, count, x.device());
+    // float32 cannot hold a rank with its fraction, so there it counts from an even place below.
+    Tensor origin;
+    if (detail::widest_float(x.device()) == kFloat64) {
+      ranks = where(has_nan, count - 1, ranks);
+    } else {
+      const Tensor even = floor(ranks / 2) * 2;
+      origin = where(has_nan, count - 1, even.to(x.device(), kInt64));
+      ranks = where(has_nan, 0, (ranks - even).to(x.device(), kFloat32));
+    }
+    const auto at = [&](const Tensor& places) {
+      return ordered.gather(-1, origin.defined() ? origin + places.to(kInt64) : places.to(kInt64));
+    };
     Tensor values = at(interpolation == "higher"    ? ceil(ranks)
                        : interpolation == "nearest" ? round(ranks)
                                                     : floor(ranks));

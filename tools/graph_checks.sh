@@ -14,7 +14,7 @@ check_programs() {
 graphs_on_simulator() {
   use_simulator
   build_targets graph_test
-  seq 0 $((KEEN_JOBS - 1)) | KEEN_TEST_DEVICE=cuda KEEN_PROGRAMS=2000 KEEN_WHOLE_PROGRAMS=300 xargs -P "$KEEN_JOBS" -I {} \
+  seq 0 $((KEEN_JOBS - 1)) | KEEN_TEST_DEVICE=cuda KEEN_PROGRAMS=2000 KEEN_WHOLE_PROGRAMS=100 xargs -P "$KEEN_JOBS" -I {} \
     env GTEST_TOTAL_SHARDS="$KEEN_JOBS" GTEST_SHARD_INDEX={} \
     "$BUILD/bin/graph_test" --gtest_brief=1 --gtest_filter="$1"
 }

@@ -67,7 +67,7 @@ const char* step_helpers();
 
 /// The share of one of `rows` blocks, which take the step's outermost elements, with no size of 1.
 /// Nothing if the sizes or the strides do not divide so.
-std::optional<Step> share_of_row(const Step& step, int64_t rows);
+std::optional<Step> share_of_row(const Step& whole, int64_t rows);
 
 int64_t count_of(const Extents& sizes);
 

@@ -79,7 +79,12 @@ TEST_F(LeastOpenCl, DoesInFloat32WhatOthersDoInFloat64) {
   EXPECT_TRUE(agrees([](const Tensor& y) { return quantile(y, 0.3); }));
   EXPECT_TRUE(
       agrees([](const Tensor& y) { return interpolate(y, {.size = {9, 7}, .mode = "bicubic"}); }));
-  EXPECT_TRUE(holds(multinomial(tensor({0.0, 0.0, 2.0}, device), 1), {2}));
+  EXPECT_TRUE(agrees([](const Tensor& y) {
+    manual_seed(3);
+    return multinomial(y.flatten().abs(), 20, /*replacement=*/true);
+  }));
+  // The rank, 1267.2, has no exact float32.
+  EXPECT_TRUE(holds(quantile(arange(-1267, 2958, {kFloat32, device}), 0.3), {0.2}, 1e-6));
   EXPECT_LE(nn::init::trunc_normal_(empty({50}, device)).abs().max().item<float>(), 2);
   ProgressBar bar("steps", 1, {.quiet = true});
   bar.advance(1, {{"loss", x.to(device).sum()}});

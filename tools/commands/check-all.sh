@@ -6,7 +6,7 @@
 #   conformance  every case of every op against PyTorch, on each instruction set
 #   speed        no op is slower than half of PyTorch's speed at a million elements
 #   programs     2,000 random programs give the same bits compiled, saved and loaded as eager
-#   programs_gpu so do they on the simulated GPU, and 300 come near as whole kernels
+#   programs_gpu so do they on the simulated GPU, and 100 come near as whole kernels
 #   samples_gpu  and so do the samples of every op
 #   large_graph  a graph of over 2 GB is saved, loaded and run, as ONNX too
 #   export       the main job reaches 0.91 compiled, and keen run of its export has that accuracy

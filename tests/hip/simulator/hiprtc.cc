@@ -9,7 +9,7 @@
 
 extern "C" {
 #define KEEN_DECLARE(name, ...) std::type_identity_t<__VA_ARGS__> name;
-KEEN_HIP_COMPILER(KEEN_DECLARE)
+KEEN_HIP_COMPILER(KEEN_DECLARE)  // NOLINT(readability-identifier-naming): AMD's names.
 }
 
 namespace {

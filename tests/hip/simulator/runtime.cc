@@ -14,7 +14,7 @@ using namespace keen::detail::hip;
 
 extern "C" {
 #define KEEN_DECLARE(name, ...) std::type_identity_t<__VA_ARGS__> name;
-KEEN_HIP_RUNTIME(KEEN_DECLARE)
+KEEN_HIP_RUNTIME(KEEN_DECLARE)  // NOLINT(readability-identifier-naming): AMD's names.
 }
 
 namespace {
