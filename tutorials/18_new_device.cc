@@ -33,6 +33,7 @@ struct Grid {
 // docs/backends.md lists the words. The last few lines are for this driver's own launch().
 static const char kPrelude[] = R"(
 #include <math.h>
+namespace kernel {  // A kernel may use names that the header has taken. compile() closes it.
 typedef long long i64;
 typedef unsigned long long u64;
 static const struct Grid { int thread; i64 block, blocks; void (*barrier)(); }* grid;
@@ -154,7 +155,7 @@ class FibreCard : public hardware::Card {
     const Scratch folder;
     std::ofstream(folder.path + "/kernel.cc")
         << source << "extern \"C\" void enter(const Grid* place, const void* const* arguments) {"
-        << "grid = place; unpack(" << name << ", arguments); }";
+        << "grid = place; unpack(" << name << ", arguments); } }";
     const std::string command = fmt::format(
         "{0} -shared -fPIC {1}/kernel.cc -o {1}/kernel.so 2>{1}/log", kCompiler, folder.path);
     // NOLINTNEXTLINE(concurrency-mt-unsafe, bugprone-command-processor)
