@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(keen VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS core/version.h keen_version REGEX "^#define KEEN_VERSION ")
+string(REGEX MATCH "[0-9.]+" keen_version "${keen_version}")
+project(keen VERSION ${keen_version} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS core/version.h)
 
 option(KEEN_ONEDNN "Use oneDNN 3 for convolutions and large products, if it is found" ON)
 option(KEEN_CUDA "Build the CUDA backend, if its headers are found" ON)

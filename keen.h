@@ -12,6 +12,7 @@
 #include <keen/core/log.h>
 #include <keen/core/memory.h>
 #include <keen/core/tensor.h>
+#include <keen/core/version.h>
 #include <keen/device/cpu/isa.h>
 #include <keen/device/devices.h>
 #include <keen/device/hardware.h>

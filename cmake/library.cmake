@@ -64,7 +64,6 @@ target_compile_features(keen_headers INTERFACE cxx_std_20)
 target_link_libraries(keen_headers INTERFACE fmt::fmt Threads::Threads)
 # Line tables are what give an error the caller's line.
 target_compile_options(keen_headers INTERFACE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
-target_compile_definitions(keen_headers INTERFACE KEEN_VERSION="${PROJECT_VERSION}")
 
 # core/place.cc knows this library by its name. static.cmake has the names that users link.
 add_library(keen SHARED ${keen_sources})

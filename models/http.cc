@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <curl/curl.h>
 #include <keen/core/fail.h>
+#include <keen/core/version.h>
 #include <keen/device/environment.h>
 #include <unistd.h>
 

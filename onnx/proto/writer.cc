@@ -1,3 +1,4 @@
+#include <keen/core/version.h>
 #include <keen/io/elements.h>
 #include <keen/onnx/proto/messages.h>
 #include <onnx/checker.h>

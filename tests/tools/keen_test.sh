@@ -7,7 +7,7 @@ keen=$1
 # An empty folder is the whole search for NVIDIA's driver, so this machine has no card.
 export KEEN_CUDA_PATH=$WORK
 
-expect_text "Keen $(sed -n 's/^project(keen VERSION \([0-9.]*\).*/\1/p' "$ROOT/CMakeLists.txt")" \
+expect_text "Keen $(sed -n 's/^#define KEEN_VERSION "\(.*\)"/\1/p' "$ROOT/core/version.h")" \
   "$("$keen" devices)"
 expect_text "--wide-indices" "$("$keen" selftest --help)"
 expect_failure "subcommand is required" "$keen"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <keen/core/error.h>
+#include <keen/core/version.h>
 #include <keen/device/hardware.h>
 
 #include <CLI/CLI.hpp>

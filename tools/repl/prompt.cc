@@ -1,5 +1,6 @@
 // The REPL's loop: reads lines until they make whole statements, and has those run.
 
+#include <keen/core/version.h>
 #include <poll.h>
 #include <unistd.h>
 
