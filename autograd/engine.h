@@ -1,11 +1,12 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 #include <keen/autograd/handover.h>
 #include <keen/autograd/node.h>
 #include <keen/dispatch/backward.h>
 
+#include <array>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace keen::autograd {
@@ -55,11 +56,12 @@ class Engine final : public Backward {
   NodePtr history_of(size_t i) const;
 
  private:
+  // Not Abseil's tables, which cannot even be destroyed once an allocation has failed in them.
   template <class Value>
-  using NodeMap = absl::flat_hash_map<Node*, Value, absl::Hash<Node*>, std::equal_to<>,
-                                      PoolAllocator<std::pair<Node* const, Value>>>;
+  using NodeMap = std::unordered_map<Node*, Value, std::hash<Node*>, std::equal_to<>,
+                                     PoolAllocator<std::pair<Node* const, Value>>>;
   using NodeSet =
-      absl::flat_hash_set<Node*, absl::Hash<Node*>, std::equal_to<>, PoolAllocator<Node*>>;
+      std::unordered_set<Node*, std::hash<Node*>, std::equal_to<>, PoolAllocator<Node*>>;
 
   struct Task {
     uint64_t sequence;

@@ -45,7 +45,7 @@ std::vector<std::vector<double>> jacobian_rows(const Tensor& output, const Tenso
 
 }  // namespace
 
-bool gradcheck(const CheckedFunction& function, const std::vector<Tensor>& inputs,
+bool gradcheck(const FunctionOfSeveral& function, const std::vector<Tensor>& inputs,
                const GradcheckOptions& options) {
   const AutoGradMode recording(true);
   const std::vector<Tensor> leaves = fresh_leaves(inputs);
@@ -74,7 +74,7 @@ bool gradcheck(const CheckedFunction& function, const std::vector<Tensor>& input
   return true;
 }
 
-bool gradgradcheck(const CheckedFunction& function, const std::vector<Tensor>& inputs,
+bool gradgradcheck(const FunctionOfSeveral& function, const std::vector<Tensor>& inputs,
                    const GradcheckOptions& options) {
   const AutoGradMode recording(true);
   // The gradient that comes from above is one more input, with fixed and uneven values.

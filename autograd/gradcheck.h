@@ -1,8 +1,8 @@
 #pragma once
 
+#include <keen/autograd/jacobian.h>
 #include <keen/core/tensor.h>
 
-#include <functional>
 #include <vector>
 
 namespace keen {
@@ -13,16 +13,14 @@ struct GradcheckOptions {
   double rtol = 1e-3;
 };
 
-using CheckedFunction = std::function<Tensor(const std::vector<Tensor>&)>;
-
 /// Compares every element of the Jacobian of `function` with a finite difference, for those
 /// `inputs` that require a gradient, which must be float64. The function is given copies. Returns
 /// true, or throws an Error that names the first element that differs.
-bool gradcheck(const CheckedFunction& function, const std::vector<Tensor>& inputs,
+bool gradcheck(const FunctionOfSeveral& function, const std::vector<Tensor>& inputs,
                const GradcheckOptions& options = {});
 
 /// The same for the derivative of `function`, and so for its second derivative.
-bool gradgradcheck(const CheckedFunction& function, const std::vector<Tensor>& inputs,
+bool gradgradcheck(const FunctionOfSeveral& function, const std::vector<Tensor>& inputs,
                    const GradcheckOptions& options = {});
 
 }  // namespace keen

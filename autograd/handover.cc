@@ -1,8 +1,7 @@
 #include <keen/autograd/handover.h>
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
+#include <unordered_set>
 
 namespace keen::detail {
 namespace {
@@ -21,7 +20,7 @@ Listeners& listeners() {
 
 LeafTurns turns_from(std::span<const NodePtr> roots) {
   LeafTurns turns;
-  absl::flat_hash_set<Node*> seen;
+  std::unordered_set<Node*> seen;
   std::vector<Node*> waiting;
   const auto reach = [&](Node* node, uint64_t turn) {
     if (node->op == nullptr) {

@@ -2,15 +2,15 @@
 
 // How a backward pass gives gradients to something that combines them with other processes'.
 
-#include <absl/container/flat_hash_map.h>
 #include <keen/autograd/node.h>
 
+#include <unordered_map>
 #include <vector>
 
 namespace keen::detail {
 
 /// The leaves that a pass leads to, each with a sequence number just below those of its users.
-using LeafTurns = absl::flat_hash_map<const Node*, uint64_t>;
+using LeafTurns = std::unordered_map<const Node*, uint64_t>;
 
 /// Takes the gradients of some leaves in one pass. If the pass throws, it is only destroyed.
 class GradientTaker {

@@ -15,6 +15,7 @@ struct JacobianOptions {
   bool create_graph = false;
 };
 
+/// What can be differentiated: a function of one tensor, or of several.
 using FunctionOfOne = std::function<Tensor(const Tensor&)>;
 using FunctionOfSeveral = std::function<Tensor(const std::vector<Tensor>&)>;
 

@@ -140,8 +140,9 @@ NodePtr make_node(const Op& op, const void* attributes, Inputs inputs) {
 void leave_history(Header& header, Node& successor) {
   auto& node = *static_cast<Node*>(header.history);
   if (node.extras != nullptr && node.extras->retainer == &header) {
-    successor.made_extras().retained = take_gradient(node, header);
-    successor.extras->retainer = &header;
+    Extras& extras = successor.made_extras();
+    extras.retained = take_gradient(node, header);
+    extras.retainer = &header;
   }
   release_node(&node, &header);
 }

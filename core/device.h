@@ -8,7 +8,7 @@
 
 namespace keen {
 
-/// hardware::add_driver() makes more.
+/// A kind of device. hardware::add_driver() makes more.
 enum class DeviceType : uint8_t { kCPU, kMeta, kCUDA, kHIP, kOpenCL };
 
 inline constexpr DeviceType kCPU = DeviceType::kCPU;
@@ -29,6 +29,7 @@ class Device {
   /// The CPU.
   constexpr Device() = default;
   constexpr Device(DeviceType type) : type_(type) {}
+  /// The device with this number among those of its type.
   Device(DeviceType type, int64_t index);
   /// Parses "cpu", "meta", or a GPU: "cuda", "hip", "opencl", or with a number, "cuda:1".
   Device(std::string_view name);
@@ -42,6 +43,7 @@ class Device {
   constexpr bool is_cpu() const { return type_ == kCPU; }
   constexpr bool is_meta() const { return type_ == kMeta; }
   constexpr bool is_cuda() const { return type_ == kCUDA; }
+  /// Whether it is anything but the CPU and `meta`.
   constexpr bool is_gpu() const { return !is_cpu() && !is_meta(); }
 
   friend constexpr bool operator==(Device, Device) = default;

@@ -21,9 +21,10 @@ bool known_less_symbolic(Dim a, Dim b);
 
 /// A size: an integer or, inside a trace, an expression over the trace's dynamic sizes. It is one
 /// word either way. Nothing about an expression is guessed: a comparison that its bounds do not
-/// decide throws.
+/// decide throws. So does arithmetic that overflows; an integer below -2^62 is taken for -2^62.
 class Dim {
  public:
+  /// Uninitialised, as an integer would be.
   Dim() = default;
   /// Integers only, so that `size * 0.5` does not compile to a truncation.
   template <std::integral T>
@@ -57,6 +58,7 @@ class Dim {
     if (a.word_ >= 0 && b.word_ > 0) return a.word_ / b.word_;
     return detail::combine(detail::DimOp::kDivide, a, b);
   }
+  /// What that leaves, with the sign of b.
   friend Dim operator%(Dim a, Dim b) { return a - a / b * b; }
   Dim operator-() const { return Dim(0) - *this; }
   Dim& operator+=(Dim other) { return *this = *this + other; }

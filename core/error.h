@@ -6,6 +6,7 @@
 
 namespace keen {
 
+/// What went wrong, for code that handles an Error. Later releases may add kinds.
 enum class ErrorKind : uint8_t {
   kShape,      ///< Sizes or ranks that do not fit together.
   kDtype,      ///< A dtype that the op does not take.
@@ -29,8 +30,8 @@ struct ErrorContext {
   std::string place;
   std::string module_path;
   const void* module = nullptr;  ///< The outermost module that the error has left so far.
-  bool is_late =
-      false;  ///< It is that of earlier work on a stream, and not of the op that throws it.
+  /// It is that of earlier work on a stream, and not of the op that throws it.
+  bool is_late = false;
 };
 const ErrorContext& context_of(const Error& error);
 void set_context(Error& error, ErrorContext context);
@@ -45,7 +46,9 @@ class Error : public std::runtime_error {
 
   const char* what() const noexcept override { return message_.c_str(); }
   ErrorKind kind() const noexcept { return kind_; }
+  /// The function that the program called: "matmul".
   const std::string& op() const noexcept { return context_.op; }
+  /// The message without the op and the place.
   const std::string& cause() const noexcept { return cause_; }
   /// "train.cc:41". Empty where the caller has no line tables; -g1 is enough to have them.
   const std::string& place() const noexcept { return context_.place; }

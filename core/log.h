@@ -10,6 +10,7 @@
 
 namespace keen {
 
+/// Each level includes those before it.
 enum class LogLevel : uint8_t {
   kOff,
   kWarning,  ///< Something works, but worse than it should. This is the default.
@@ -22,6 +23,7 @@ struct LogField {
   std::string value;
 };
 
+/// One message, as a LogSink gets it.
 struct LogRecord {
   LogLevel level;
   /// What has happened, in a word that docs/profiling.md lists with its keys.
@@ -32,6 +34,7 @@ struct LogRecord {
 /// `keen: info: trace reason="a leaf has a gradient now" ops=52`.
 std::string to_string(const LogRecord& record);
 
+/// The most detailed level that is logged, by all threads.
 LogLevel log_level();
 void set_log_level(LogLevel level);
 

@@ -74,10 +74,13 @@ concept IsMinifloat = requires { T::kDigits; };
 
 }  // namespace detail
 
+/// The element of kFloat16. Each of these converts to and from float, and keeps its code in `bits`.
 using Half = detail::Minifloat<5, 10>;
+/// The element of kBFloat16: float's range with 8 bits of precision.
 using BFloat16 = detail::Minifloat<8, 7>;
+/// The element of kFloat8_e5m2.
 using Float8_e5m2 = detail::Minifloat<5, 2>;
-/// It has no infinity: whatever is larger than 448 becomes 448.
+/// The element of kFloat8_e4m3fn. It has no infinity: whatever is larger than 448 becomes 448.
 using Float8_e4m3fn = detail::Minifloat<4, 3, false>;
 
 }  // namespace keen

@@ -112,9 +112,12 @@ std::ostream& operator<<(std::ostream& out, const PerDimension<int64_t>& values)
 
 }  // namespace detail
 
-/// The sizes of a tensor, any of which may be symbolic in a trace: `{batch, 3, 28, 28}`.
+/// The sizes of a tensor, any of which may be symbolic in a trace: `{batch, 3, 28, 28}`. It is made
+/// from braces, a range or one value, and throws beyond kMaxRank values. It has size(), empty(),
+/// data(), begin(), end(), [], front(), back(), push_back(), pop_back() and == as a std::vector
+/// does, and vec() for such a copy. No index is checked.
 using Shape = detail::PerDimension<Dim>;
-/// Integer sizes, strides or a list of dimensions.
+/// The same of integers: sizes, strides or a list of dimensions.
 using Ints = detail::PerDimension<int64_t>;
 
 /// "[2, 3]".

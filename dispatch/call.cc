@@ -6,9 +6,9 @@
 #include <keen/device/queue.h>
 #include <keen/dispatch/donation.h>
 #include <keen/dispatch/modes.h>
+#include <keen/dispatch/view_ties.h>
 #include <keen/dispatch/writes.h>
 
-#include <keen/dispatch/view_ties.h>
 #include <algorithm>
 
 namespace keen::detail {

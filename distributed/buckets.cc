@@ -125,7 +125,7 @@ class Buckets final : public GradientTaker {
     for (const Slot& slot : slots_)
       own.push_back(slot.is_used || slot.parameter.grad().defined() ? 1 : 0);
     const Tensor all = communicate(
-        {group_.ranks().id, is_tracing() ? CollectiveOp::kConfirm : CollectiveOp::kAllReduce,
+        {ranks_of(group_).id, is_tracing() ? CollectiveOp::kConfirm : CollectiveOp::kAllReduce,
          static_cast<int64_t>(distributed::ReduceOp::kMax)},
         tensor(own));
     return is_tracing() || std::ranges::count(own, 0) == 0 ? own : all.to_vector<uint8_t>();
@@ -137,7 +137,7 @@ class Buckets final : public GradientTaker {
   bool has_finished_ = false;
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
-  absl::flat_hash_map<const Node*, size_t> awaited_;
+  std::unordered_map<const Node*, size_t> awaited_;
   size_t sent_ = 0;
 };
 

@@ -115,8 +115,9 @@ DataParallel::DataParallel(nn::Module& module, const DataParallelOptions& option
   broadcast_state();
   detail::spread_generator(group);
   // A batch norm's derivative must not queue behind a bucket, nor depend on when that was full.
-  if (group.ranks().twin == nullptr) group.ranks().twin = &group.split(0).ranks();
-  replica_->averaging.group = Group(*group.ranks().twin);
+  detail::Ranks& ranks = detail::ranks_of(group);
+  if (ranks.twin == nullptr) ranks.twin = &detail::ranks_of(group.split(0));
+  replica_->averaging.group = Group(*ranks.twin);
   for (detail::ChannelNorm* norm : module.modules<detail::ChannelNorm>()) {
     if (options.sync_batch_norm)
       norm->sum_over_ranks = [group](const Tensor& x) { return group.all_reduce(x); };
@@ -128,9 +129,13 @@ DataParallel::DataParallel(nn::Module& module, const DataParallelOptions& option
 DataParallel::~DataParallel() {
   detail::stop_listening(*replica_);
   if (!replica_->options.sync_batch_norm) return;
-  for (detail::ChannelNorm* norm : replica_->module.modules<detail::ChannelNorm>())
-    norm->sum_over_ranks = nullptr;
-  detail::forget_traces_of(replica_->module);
+  try {
+    for (detail::ChannelNorm* norm : replica_->module.modules<detail::ChannelNorm>())
+      norm->sum_over_ranks = nullptr;
+    detail::forget_traces_of(replica_->module);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // The norms go on using the group, which lasts as the job does.
+  }
 }
 
 void DataParallel::broadcast_state() const {

@@ -24,7 +24,7 @@ void check_other_rank(const char* op, const Group& group, int64_t rank) {
 }
 
 Tensor reduce(const Group& group, CollectiveOp::Kind kind, const Tensor& x, ReduceOp op) {
-  const CollectiveOp call{group.ranks().id, kind,
+  const CollectiveOp call{detail::ranks_of(group).id, kind,
                           static_cast<int64_t>(op == ReduceOp::kMean ? ReduceOp::kSum : op)};
   return as_op(call.name(), [&] {
     if (op > ReduceOp::kMax) fail(ErrorKind::kValue, call.name(), "there is no such ReduceOp");

@@ -4,12 +4,18 @@
 #include <keen/nn/data/stages.h>
 
 namespace keen {
+namespace distributed {
+class Group;
+}
+
 namespace detail {
 struct Ranks;
-}
+inline Ranks& ranks_of(const distributed::Group& group);
+}  // namespace detail
 
 namespace distributed {
 
+/// How the ranks' elements are combined.
 enum class ReduceOp : uint8_t { kSum, kMean, kProduct, kMin, kMax };
 
 /// Processes that exchange tensors: through MPI on the CPU, and through NCCL on a GPU.
@@ -60,9 +66,9 @@ class Group {
   /// For batch(): this rank's part of each batch, with one order of items on all ranks.
   data::BatchShare share() const;
 
-  detail::Ranks& ranks() const { return *ranks_; }
-
  private:
+  friend detail::Ranks& detail::ranks_of(const Group& group);
+
   detail::Ranks* ranks_;
 };
 
@@ -79,4 +85,7 @@ void set_timeout(double seconds);
 void set_checking(bool checks);
 
 }  // namespace distributed
+
+inline detail::Ranks& detail::ranks_of(const distributed::Group& group) { return *group.ranks_; }
+
 }  // namespace keen

@@ -59,6 +59,8 @@ class Pool {
 
  private:
   void add_thread() {
+    // So that take() allocates nothing: its thread has no one to throw to.
+    running_.reserve(threads_ + 1);
     try {
       std::thread(&Pool::work, this).detach();
       ++threads_;

@@ -17,6 +17,7 @@ namespace keen {
 
 using detail::fail;
 using detail::ir::Executable;
+using detail::ir::executable_of;
 using detail::ir::Program;
 
 namespace {
@@ -66,16 +67,16 @@ Graph detail::trace(const TensorFunction& function, int arity, const std::vector
   return Graph(std::make_shared<const Executable>(std::move(program), options.passes));
 }
 
-const Executable& Graph::executable() const {
-  if (executable_ == nullptr) fail(ErrorKind::kValue, "Graph", "the graph was moved from");
-  return *executable_;
+const Executable& detail::ir::executable_of(const Graph& graph) {
+  if (graph.executable_ == nullptr) fail(ErrorKind::kValue, "Graph", "the graph was moved from");
+  return *graph.executable_;
 }
 
-GraphSignature Graph::signature() const { return signature_of(executable().program()); }
+GraphSignature Graph::signature() const { return signature_of(executable_of(*this).program()); }
 
 std::vector<Tensor> Graph::run(const std::vector<Tensor>& inputs) const {
   constexpr const char* kOp = "Graph::run";
-  const Program& program = executable().program();
+  const Program& program = executable_of(*this).program();
   const std::vector<detail::Binding> bindings = bind_inputs(kOp, program, inputs);
   if (const std::optional<size_t> input = executable_->find_alias(inputs)) {
     fail(ErrorKind::kAliasing, kOp,
@@ -103,7 +104,7 @@ std::vector<Tensor> Graph::run(const std::vector<Tensor>& inputs) const {
 AsyncRun Graph::run_async(const std::vector<Tensor>& inputs) const {
   constexpr const char* kOp = "Graph::run_async";
   detail::refuse_in_trace(kOp, "use run()");
-  const Program& program = executable().program();
+  const Program& program = executable_of(*this).program();
   std::vector<detail::Binding> bindings = bind_inputs(kOp, program, inputs);
   // With copies, which are made in the order of the caller's streams, the caller may go on writing.
   const NoGradGuard no_grad;
@@ -141,7 +142,7 @@ std::string to_string(const GraphSignature& signature) {
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
-std::string to_string(const Graph& graph) { return to_string(graph.executable().program()); }
+std::string to_string(const Graph& graph) { return to_string(executable_of(graph).program()); }
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph) { return out << to_string(graph); }
 

@@ -14,11 +14,14 @@
 
 namespace keen {
 
+class Graph;
 class StateDict;
 
 namespace detail::ir {
 class Executable;
-}
+/// Throws if the graph was moved from.
+const Executable& executable_of(const Graph& graph);
+}  // namespace detail::ir
 
 /// An input or a result of a graph.
 struct TensorSignature {
@@ -52,6 +55,7 @@ class Graph {
   explicit Graph(std::shared_ptr<const detail::ir::Executable> executable)
       : executable_(std::move(executable)) {}
 
+  /// The names, dtypes, devices and sizes of its inputs and results.
   GraphSignature signature() const;
 
   /// Replays the ops. Each input must be like its example, but for the sizes that are dynamic. The
@@ -71,13 +75,11 @@ class Graph {
   /// declares.
   static Graph load(const std::string& path, const GraphLoadOptions& options = {});
 
-  /// For Keen's own tools.
-  const detail::ir::Executable& executable() const;
-
   /// One line for each op, for people to read.
   friend std::string to_string(const Graph& graph);
 
  private:
+  friend const detail::ir::Executable& detail::ir::executable_of(const Graph& graph);
   std::shared_ptr<const detail::ir::Executable> executable_;
 };
 

@@ -29,9 +29,11 @@ class ImageFolder {
   /// The image, as load_image() gives it, and its label as a 0-d int64 tensor.
   std::array<Tensor, 2> get(int64_t index) const;
 
+  /// The file that get(index) reads.
   const std::string& path(int64_t index) const;
   /// An image's place in classes(), with no file read.
   int64_t label(int64_t index) const;
+  /// Their names, in the order of their labels.
   const std::vector<std::string>& classes() const;
   /// The paths of what was left out: hidden files and folders, those that systems leave behind,
   /// files with other extensions, and files that are in no subfolder.

@@ -66,11 +66,13 @@ class Checkpoint {
     std::function<void(const StateDict&)> check_;
   };
 
+  /// It touches no file until save() or resume().
   Checkpoint(std::string path, std::initializer_list<Entry> entries);
   Checkpoint(const Checkpoint& other);
   Checkpoint& operator=(const Checkpoint& other);
   ~Checkpoint();
 
+  /// Throws if the name is empty, has a dot or a comma, or is taken.
   void add(Entry entry);
   const std::string& path() const { return path_; }
 

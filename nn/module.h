@@ -9,11 +9,13 @@
 
 namespace keen::nn {
 
+/// A parameter or a buffer with its key, such as "blocks.3.fc.bias".
 struct NamedTensor {
   std::string name;
   Tensor value;
 };
 
+/// A module with its path within an outer one, which owns it.
 struct NamedModule {
   std::string name;
   Module* module;

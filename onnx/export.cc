@@ -142,7 +142,7 @@ std::vector<OnnxValue> OnnxWriter::nodes(const std::string& op,
 void onnx_export(const Graph& graph, const std::string& path, const OnnxExportOptions& options) {
   constexpr const char* kOp = "onnx_export";
   detail::refuse_in_trace(kOp, "export outside the traced function");
-  detail::onnx::export_program({kOp, path}, graph.executable().program(), options);
+  detail::onnx::export_program({kOp, path}, detail::ir::executable_of(graph).program(), options);
 }
 
 }  // namespace keen

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <keen/core/shape.h>
+
 #include <bitset>
 #include <span>
 #include <utility>
@@ -8,7 +10,7 @@
 namespace keen::detail {
 
 /// The dimensions of a sum of products: 52 letters, and what an ellipsis stands for.
-inline constexpr size_t kLabelCount = 52 + 16;
+inline constexpr size_t kLabelCount = 52 + kMaxRank;
 using LabelSet = std::bitset<kLabelCount>;
 
 /// Which two operands to multiply, step by step. Each product is one more operand at the end of the

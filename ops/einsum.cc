@@ -19,6 +19,8 @@ constexpr const char* kOp = "einsum";
 /// A to Z, then a to z. From here on, labels count an ellipsis's dimensions from its last.
 constexpr int64_t kLetters = 52;
 constexpr int64_t kEllipsis = -1;
+/// Finding an order takes time in the cube of their number.
+constexpr size_t kMostOperands = 256;
 
 std::string name_of(int64_t label) {
   if (label >= kLetters) return "a dimension of ...";
@@ -225,6 +227,10 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
     return einsum(equation, narrow);
   }
   return detail::as_op(kOp, [&] {
+    if (operands.size() > kMostOperands) {
+      fail(ErrorKind::kValue, kOp, "{} operands are too many: the limit is {}", operands.size(),
+           kMostOperands);
+    }
     const size_t arrow = equation.find("->");
     std::string_view inputs = equation.substr(0, arrow);
     if (std::ranges::count(inputs, ',') + 1 != std::ssize(operands)) {

@@ -13,7 +13,7 @@ namespace keen {
 /// order.
 ///
 /// Operands are multiplied in pairs, as matrices. For up to 10, the order is the one with the
-/// fewest multiplications; for more, the cheapest pair goes first.
+/// fewest multiplications; for more, up to the limit of 256, the cheapest pair goes first.
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
 
 /// The sum of products over `dims_a` of a and `dims_b` of b. The result has a's other dimensions,

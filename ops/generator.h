@@ -18,6 +18,7 @@ class Generator {
 
   /// Restarts the stream.
   const Generator& manual_seed(uint64_t seed) const;
+  /// The seed that the stream last started from.
   uint64_t initial_seed() const;
   /// A copy of the seed and the position, as two int64 values.
   Tensor get_state() const;

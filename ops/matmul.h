@@ -30,6 +30,7 @@ Tensor addmv(const Tensor& x, const Tensor& a, const Tensor& b, Scalar beta = 1,
 Tensor kron(const Tensor& a, const Tensor& b);
 /// The cross product of the vectors of 3 along `dim`. The other dimensions broadcast.
 Tensor linalg_cross(const Tensor& a, const Tensor& b, int64_t dim = -1);
+/// linalg_cross().
 inline Tensor cross(const Tensor& a, const Tensor& b, int64_t dim) {
   return linalg_cross(a, b, dim);
 }

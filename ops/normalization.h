@@ -22,7 +22,8 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {}
                   const Tensor& bias = {}, double eps = 1e-5);
 /// Over all of each channel of x [batch, channels, ...]. In training it uses the batch's
 /// statistics, of which it needs more than one value a channel, and moves the running ones, if they
-/// are given, a share `momentum` towards them. Otherwise it uses the running ones.
+/// are given, a share `momentum` towards them. Otherwise it uses the running ones. `cudnn_enabled`
+/// is ignored: it is there for code that comes from LibTorch.
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                   const Tensor& running_mean, const Tensor& running_var, bool training,
                   double momentum = 0.1, double eps = 1e-5, bool cudnn_enabled = true);

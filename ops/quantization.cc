@@ -145,7 +145,8 @@ Tensor dequantize(const Tensor& x) {
 Tensor Tensor::dequantize() const { return keen::dequantize(*this); }
 
 int64_t Tensor::nbytes() const {
-  if (!is_quantized()) return numel() * element_size();
+  if (!is_quantized())
+    return detail::as_op("nbytes", [&] { return (sym_numel() * element_size()).value(); });
   const detail::PackedRows& rows = detail::packed_of(*this).rows;
   if (rows.columns == 0) return 0;
   return numel() / rows.columns * rows.row_bytes() +

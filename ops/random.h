@@ -37,6 +37,7 @@ Tensor randint_like(const Tensor& like, int64_t high, const TensorOptions& optio
 /// Normal numbers with these means and deviations, of which at least one is a tensor. The two
 /// broadcast.
 Tensor normal(const Operand& mean, const Operand& std, GeneratorArg generator = {});
+/// Normal numbers of one mean and deviation, in a new tensor.
 Tensor normal(double mean, double std, const Shape& shape, GeneratorArg generator = {},
               const TensorOptions& options = {});
 /// 1 with each of these probabilities, and else 0, in their dtype.

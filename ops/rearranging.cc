@@ -4,8 +4,8 @@
 #include <keen/ops/copies.h>
 #include <keen/ops/elementwise.h>
 #include <keen/ops/primitives/padding.h>
-
 #include <keen/ops/read_size.h>
+
 #include <algorithm>
 
 namespace keen {
@@ -104,7 +104,10 @@ Tensor roll(const Tensor& x, const Ints& shifts, const Ints& dims) {
     Tensor result = x;
     for (size_t i = 0; i < dims.size(); ++i) {
       const Dim size = x.sym_size(dims[i]);
-      const Dim wrapped = Dim(shifts[i]) % detail::larger(size, 1);
+      const Dim period = detail::larger(size, 1);
+      // A Dim does not hold the lowest integers.
+      const Dim wrapped =
+          Dim(period.is_symbolic() ? shifts[i] : shifts[i] % period.value()) % period;
       result = cat({result.narrow(dims[i], detail::larger(size - wrapped, 0), wrapped),
                     result.narrow(dims[i], 0, size - wrapped)},
                    dims[i]);

@@ -8,16 +8,19 @@
 
 namespace keen {
 
+/// The result of var_mean().
 struct VarAndMean {
   Tensor var;
   Tensor mean;
 };
 
+/// The result of std_mean().
 struct StdAndMean {
   Tensor std;
   Tensor mean;
 };
 
+/// The result of aminmax().
 struct MinAndMax {
   Tensor min;
   Tensor max;

@@ -14,7 +14,8 @@ using detail::fail;
 
 /// The order of the rows of a matrix, as in a dictionary.
 Tensor order_of_rows(const Tensor& rows) {
-  if (rows.size(1) == 0) return arange(rows.sym_size(0), rows.device());
+  if (rows.size(1) == 0 || detail::known_less(rows.sym_size(0), 2))
+    return arange(rows.sym_size(0), rows.device());
   Tensor order = rows.select(1, -1).argsort();
   for (int64_t column = rows.size(1) - 2; column >= 0; --column) {
     order = order.index_select(0, rows.select(1, column).index_select(0, order).argsort());

@@ -15,7 +15,8 @@ Tensor searchsorted(const Tensor& sorted, const Operand& values, bool out_int32 
 /// searchsorted() with the arguments the other way round, in a vector of boundaries.
 Tensor bucketize(const Tensor& values, const Tensor& boundaries, bool out_int32 = false,
                  bool right = false);
-/// Whether each of `elements` is among `test_elements`, or with `invert` is not.
+/// Whether each of `elements` is among `test_elements`, or with `invert` is not. `assume_unique` is
+/// ignored.
 Tensor isin(const Tensor& elements, const Tensor& test_elements, bool assume_unique = false,
             bool invert = false);
 /// The indices of the elements that are not zero, one row for each, in row-major order.
@@ -25,10 +26,11 @@ std::vector<Tensor> where(const Tensor& condition);
 /// How often each integer from 0 up is in the vector x, or the sum of its `weights`.
 Tensor bincount(const Tensor& x, const Tensor& weights = {}, int64_t minlength = 0);
 
+/// The result of unique() and unique_consecutive().
 struct UniqueResult {
   Tensor values;
   Tensor inverse_indices;  ///< Where in `values` each element of the input is.
-  Tensor counts;
+  Tensor counts;           ///< How often each of `values` is there.
 };
 
 /// The distinct elements in order or, with `dim`, the distinct slices. No NaN equals another. It

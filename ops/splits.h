@@ -13,6 +13,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t split_size, int64_t dim = 0);
 /// Pieces of these sizes, which must add up to that of `dim`.
 std::vector<Tensor> split_with_sizes(const Tensor& x, const std::vector<int64_t>& sizes,
                                      int64_t dim = 0);
+/// split_with_sizes().
 inline std::vector<Tensor> split(const Tensor& x, std::initializer_list<int64_t> sizes,
                                  int64_t dim = 0) {
   return split_with_sizes(x, sizes, dim);

@@ -17,9 +17,11 @@ void CpuRunner::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs
   if (const int threads = get_num_threads(); threads != threads_) {
     if (has_stages_) plan_ = std::make_unique<Plan>(program_, again_());
     has_stages_ = false;
+    const bool may_overlap = again_ && threads > 1;
+    // This may run out of memory, and the next run must then come here again.
+    costs_.assign(may_overlap ? plan_->schedule().tasks.size() : 0, {});
     threads_ = threads;
-    runs_ = again_ && threads > 1 ? 0 : kRunsToDecide;
-    costs_.assign(runs_ == 0 ? plan_->schedule().tasks.size() : 0, {});
+    runs_ = may_overlap ? 0 : kRunsToDecide;
   }
   if (runs_ == kRunsToDecide) return plan_->run(inputs, outputs);
   // The first fills caches.
@@ -28,8 +30,8 @@ void CpuRunner::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs
   const std::vector<Stage> stages =
       find_stages(plan_->schedule(), memory_, std::exchange(costs_, {}), threads_);
   if (stages.empty()) return;
-  has_stages_ = true;
   plan_ = std::make_unique<Plan>(program_, again_(), stages);
+  has_stages_ = true;
   write_log(LogLevel::kInfo, "overlap", {{"stages", std::to_string(stages.size())}});
 }
 

@@ -49,7 +49,7 @@ void write_program(const char* op, const Program& program, const std::string& pa
 void Graph::save(const std::string& path) const {
   constexpr const char* kOp = "Graph::save";
   detail::refuse_in_trace(kOp, "save outside the traced function");
-  if (executable().has_state()) wait_for_runs_of(*executable_);
+  if (detail::ir::executable_of(*this).has_state()) wait_for_runs_of(*executable_);
   const auto lock = executable_->hold_state();
   write_program(kOp, executable_->program(), path);
 }

@@ -10,7 +10,7 @@
 namespace keen {
 
 StateDict Graph::run_named(const StateDict& inputs) const {
-  const detail::ir::Program& program = executable().program();
+  const detail::ir::Program& program = detail::ir::executable_of(*this).program();
   const std::vector<std::string>& names = program.input_names;
   const auto refuse = [&](const std::string& cause) {
     std::vector<std::string> wanted;

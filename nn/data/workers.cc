@@ -37,6 +37,9 @@ class Workers {
     } catch (const std::system_error& error) {
       stop();
       fail(ErrorKind::kMemory, "pipeline", "cannot start {} workers: {}", count, error.what());
+    } catch (...) {
+      stop();
+      throw;
     }
   }
   Workers(const Workers&) = delete;
@@ -45,7 +48,9 @@ class Workers {
 
   std::optional<Item> next() {
     std::unique_lock lock(mutex_);
-    has_result_.wait(lock, [&] { return !results_.empty() && results_.front().is_ready; });
+    has_result_.wait(
+        lock, [&] { return results_.empty() ? failure_ != nullptr : results_.front().is_ready; });
+    if (results_.empty()) std::rethrow_exception(failure_);
     Result result = std::move(results_.front());
     results_.pop_front();
     lock.unlock();
@@ -63,11 +68,18 @@ class Workers {
   };
 
   void work() {
-    const NoGradGuard no_grad;
-    const OneThreadGuard one_thread;
-    std::list<StreamGuard> guards;
-    for (const Stream& stream : streams_) guards.emplace_back(stream);
-    while (make_result()) {
+    try {
+      const NoGradGuard no_grad;
+      const OneThreadGuard one_thread;
+      std::list<StreamGuard> guards;
+      for (const Stream& stream : streams_) guards.emplace_back(stream);
+      while (make_result()) {
+      }
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      failure_ = std::current_exception();
+      is_over_ = true;
+      has_result_.notify_one();
     }
   }
 
@@ -78,13 +90,16 @@ class Workers {
     if (place == nullptr) return false;
     Result result{.item = {}, .error = {}, .is_ready = true};
     try {
-      if (Task task = tasks_()) {
-        turn.unlock();
-        result.item = task();
+      try {
+        if (Task task = tasks_()) {
+          turn.unlock();
+          result.item = task();
+        }
+      } catch (Error& error) {
+        // This may run out of memory too, and the place must be filled even then.
+        forget_thread_place(error);
+        throw;
       }
-    } catch (Error& error) {
-      forget_thread_place(error);
-      result.error = std::current_exception();
     } catch (...) {
       result.error = std::current_exception();
     }
@@ -125,6 +140,8 @@ class Workers {
   std::condition_variable has_result_;
   std::deque<Result> results_;
   bool is_over_ = false;
+  /// What a worker met outside any task. It comes after the results that have a place.
+  std::exception_ptr failure_;
 
   std::vector<std::thread> threads_;
 };

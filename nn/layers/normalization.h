@@ -95,6 +95,7 @@ struct LayerNormOptions {
   Dtype dtype = kFloat32;
 };
 
+/// layer_norm() over the last dimensions of x, which must be `normalized_shape`.
 struct LayerNorm : Module {
   explicit LayerNorm(const Shape& normalized_shape, const LayerNormOptions& options = {});
   template <std::integral T>
@@ -119,6 +120,7 @@ struct RMSNormOptions {
   Dtype dtype = kFloat32;
 };
 
+/// rms_norm() over the last dimensions of x, which must be `normalized_shape`.
 struct RMSNorm : Module {
   explicit RMSNorm(const Shape& normalized_shape, const RMSNormOptions& options = {});
   template <std::integral T>
@@ -142,6 +144,7 @@ struct GroupNormOptions {
   Dtype dtype = kFloat32;
 };
 
+/// group_norm() of x [batch, num_channels, ...].
 struct GroupNorm : Module {
   GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options = {});
 

@@ -34,6 +34,7 @@ struct GRUOptions {
 
 using LSTMOptions = GRUOptions;
 
+/// The hidden state and the cell state.
 struct LSTMState {
   Tensor h = {};
   Tensor c = {};
@@ -89,6 +90,7 @@ struct Recurrent : nn::Module {
 
 namespace nn {
 
+/// Elman's layer: each state is the nonlinearity of a linear map of the input and the last state.
 struct RNN : detail::Recurrent {
   RNN(int64_t input_size, int64_t hidden_size, const RNNOptions& options = {});
 
@@ -99,6 +101,7 @@ struct RNN : detail::Recurrent {
   void visit_members(detail::MemberVisitor& visitor) override;
 };
 
+/// Gated recurrent units. The gates are in the order reset, update, new.
 struct GRU : detail::Recurrent {
   GRU(int64_t input_size, int64_t hidden_size, const GRUOptions& options = {});
 
@@ -109,6 +112,7 @@ struct GRU : detail::Recurrent {
   void visit_members(detail::MemberVisitor& visitor) override;
 };
 
+/// Long short-term memory. The gates are in the order input, forget, cell, output.
 struct LSTM : detail::Recurrent {
   LSTM(int64_t input_size, int64_t hidden_size, const LSTMOptions& options = {});
 

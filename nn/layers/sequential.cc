@@ -33,7 +33,14 @@ Sequential::~Sequential() {
   for (const Entry& entry : layers_) delete entry.module;
 }
 
-void Sequential::add(Entry entry) { layers_.push_back(entry); }
+void Sequential::add(Entry entry) {
+  try {
+    layers_.push_back(entry);
+  } catch (...) {
+    delete entry.module;
+    throw;
+  }
+}
 
 Module& Sequential::operator[](int64_t index) const {
   if (index < -size() || index >= size())

@@ -170,7 +170,7 @@ AverageGuard::~AverageGuard() noexcept(false) {
     for (size_t i = 0; i < average_.first_buffer_; ++i) put_back(i);
     average_.find_buffers();
     for (size_t i = average_.first_buffer_; i < originals_.size(); ++i) put_back(i);
-  } catch (const Error&) {
+  } catch (...) {
     if (!is_unwinding) throw;
   }
 }

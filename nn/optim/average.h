@@ -35,6 +35,7 @@ class WeightAverage {
   /// Takes the weights in as they are now. The first update replaces the averages, which until then
   /// are the weights that the constructor saw.
   void update();
+  /// How many updates there have been.
   int64_t n_averaged() const;
   /// In the order of the weights, with any buffers last.
   const std::vector<Tensor>& averages() const { return averages_; }

@@ -200,6 +200,8 @@ void Optimizer::add_group(const ParamGroup& group, UpdateRule rule) {
   added.ready.reserve(added.states.size());
   added.set_momentum(momentum);
   added.prepare_all();
+  // Both lists grow, or neither does.
+  parameters_.reserve(parameters_.size() + group.params.size());
   groups_.push_back(std::move(added));
   parameters_.insert(parameters_.end(), group.params.begin(), group.params.end());
 }

@@ -95,6 +95,7 @@ class Optimizer {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   std::vector<Tensor> parameters(size_t group) const;
 
+  /// The rate that the next step will use.
   double lr(size_t group = 0) const;
   /// Sets the rate of every group, or of one.
   void set_lr(double lr);

@@ -24,6 +24,7 @@ class SGD : public Optimizer {
   void add_param_group(std::vector<Tensor> params, const SGDOptions& options);
 };
 
+/// How much a step keeps of the running mean of the gradients, and of that of their squares.
 struct Betas {
   double first = 0.9;
   double second = 0.999;

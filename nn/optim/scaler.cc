@@ -43,6 +43,24 @@ void check_scale(double scale) {
   check_that(scale >= FLT_MIN && scale <= FLT_MAX, kName, "a positive scale", scale);
 }
 
+/// Only lives as long as the trace that it was given to.
+struct TraceLife final : detail::Guard {
+  bool seal() override { return false; }
+  const char* change() const override { return nullptr; }
+
+  std::shared_ptr<const void> token = std::make_shared<char>();
+};
+
+/// Expires when this thread's trace ends, if there is one.
+std::optional<std::weak_ptr<const void>> life_of_trace() {
+  detail::TraceListener* trace = detail::trace_listener();
+  if (trace == nullptr) return std::nullopt;
+  auto life = std::make_unique<TraceLife>();
+  std::weak_ptr<const void> token = life->token;
+  trace->add_guard(std::move(life));
+  return token;
+}
+
 }  // namespace
 
 GradScaler::GradScaler(const GradScalerOptions& options) : options_(options) {
@@ -75,7 +93,12 @@ Tensor GradScaler::scale(const Tensor& loss) {
   return loss.to(detail::info(loss.dtype()).compute) * scale_.to(loss.device()).clone();
 }
 
+void GradScaler::drop_dead_turns() {
+  std::erase_if(turns_, [](const Turn& turn) { return turn.trace && turn.trace->expired(); });
+}
+
 GradScaler::Turn* GradScaler::turn_of(const Optimizer& optimizer) {
+  drop_dead_turns();
   const auto found = std::ranges::find(turns_, &optimizer, &Turn::optimizer);
   return found != turns_.end() ? &*found : nullptr;
 }
@@ -106,7 +129,8 @@ void GradScaler::unscale_(Optimizer& optimizer) {
     gradient.mul_(inverse.to(gradient.device()));
     gradient = gradient.sum().to(scale_.device(), kFloat32);
   }
-  turns_.push_back({&optimizer, logical_not(isfinite(stack(gradients).sum()))});
+  turns_.push_back({&optimizer, logical_not(isfinite(stack(gradients).sum())),
+                    /*has_stepped=*/false, life_of_trace()});
 }
 
 void GradScaler::step(Optimizer& optimizer) {
@@ -116,13 +140,20 @@ void GradScaler::step(Optimizer& optimizer) {
   if (std::exchange(turn.has_stepped, true))
     fail(ErrorKind::kValue, kName,
          "this optimiser has stepped already; call update() after each step");
-  if (has_skippable_step(optimizer)) return optimizer.step_unless(turn.overflowed);
-  optimizer.prepare_step();
-  step_and_undo_if(optimizer, turn.overflowed);
+  try {
+    if (has_skippable_step(optimizer)) return optimizer.step_unless(turn.overflowed);
+    optimizer.prepare_step();
+    step_and_undo_if(optimizer, turn.overflowed);
+  } catch (...) {
+    // The program may start again with new gradients, which must be unscaled.
+    std::erase_if(turns_, [&](const Turn& each) { return each.optimizer == &optimizer; });
+    throw;
+  }
 }
 
 void GradScaler::update() {
   if (!options_.enabled) return;
+  drop_dead_turns();
   if (turns_.empty()) fail(ErrorKind::kValue, kName, "update() needs a step() before it");
   Tensor overflowed;
   for (const Turn& turn : std::exchange(turns_, {}))

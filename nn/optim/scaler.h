@@ -56,10 +56,14 @@ class GradScaler {
     const Optimizer* optimizer;
     Tensor overflowed;
     bool has_stepped = false;
+    /// If it was taken in a trace, this expires with that.
+    std::optional<std::weak_ptr<const void>> trace = {};
   };
 
   /// Moves the state to the first device other than the CPU that it meets.
   void settle_on(Device device);
+  /// A trace that threw has left no step to finish.
+  void drop_dead_turns();
   Turn* turn_of(const Optimizer& optimizer);
 
   GradScalerOptions options_;

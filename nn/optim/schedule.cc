@@ -13,17 +13,17 @@
 
 namespace keen {
 
-detail::PerGroup::PerGroup(double value) : values_{value} {}
-detail::PerGroup::PerGroup(std::initializer_list<double> values) : values_(values) {}
-detail::PerGroup::PerGroup(std::vector<double> values) : values_(std::move(values)) {}
-
 namespace optim {
+
+PerGroup::PerGroup(double value) : values_{value} {}
+PerGroup::PerGroup(std::initializer_list<double> values) : values_(values) {}
+PerGroup::PerGroup(std::vector<double> values) : values_(std::move(values)) {}
+
 namespace {
 
 using detail::check_setting;
 using detail::check_that;
 using detail::fail;
-using detail::PerGroup;
 using Formula = detail::ScheduleFormula;
 using Point = detail::SchedulePoint;
 

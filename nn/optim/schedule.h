@@ -17,6 +17,10 @@ struct SchedulePoint {
 
 using ScheduleFormula = std::function<void(SchedulePoint&)>;
 
+}  // namespace keen::detail
+
+namespace keen::optim {
+
 /// One number for all groups, or one for each: `0.1` or `{0.01, 0.1}`.
 class PerGroup {
  public:
@@ -29,10 +33,6 @@ class PerGroup {
  private:
   std::vector<double> values_;
 };
-
-}  // namespace keen::detail
-
-namespace keen::optim {
 
 /// The base of all schedules. One sets its first rates when it is made. The optimiser must stay
 /// where it is, and outlive it. A group that is added later catches up at the next step().
@@ -166,15 +166,15 @@ class SequentialLR : public LRScheduler {
 };
 
 struct OneCycleLROptions {
-  detail::PerGroup max_lr = 0.0;  ///< One for all groups, or one for each.
-  int64_t total_steps = 0;        ///< Or else the next two.
+  PerGroup max_lr = 0.0;    ///< One for all groups, or one for each.
+  int64_t total_steps = 0;  ///< Or else the next two.
   int64_t epochs = 0;
   int64_t steps_per_epoch = 0;
   double pct_start = 0.3;               ///< The fraction of the steps in which the rate rises.
   std::string anneal_strategy = "cos";  ///< Or "linear".
   bool cycle_momentum = true;
-  detail::PerGroup base_momentum = 0.85;
-  detail::PerGroup max_momentum = 0.95;
+  PerGroup base_momentum = 0.85;
+  PerGroup max_momentum = 0.95;
   double div_factor = 25;         ///< max_lr over the first rate.
   double final_div_factor = 1e4;  ///< The first rate over the last.
   bool three_phase = false;       ///< Falls to the first rate as fast as it rose, and then on.
@@ -194,7 +194,7 @@ struct ReduceLROnPlateauOptions {
   double threshold = 1e-4;             ///< What counts as better.
   std::string threshold_mode = "rel";  ///< Or "abs".
   int64_t cooldown = 0;                ///< Steps after a reduction that are not counted.
-  detail::PerGroup min_lr = 0.0;
+  PerGroup min_lr = 0.0;
   double eps = 1e-8;  ///< A smaller reduction is not made.
 };
 

@@ -3,11 +3,11 @@
 #include <keen/core/storage.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/kernel.h>
+#include <keen/ops/cpu/streaming.h>
 #include <keen/ops/cpu/transpose.h>
 #include <keen/ops/cpu/walk.h>
 #include <keen/ops/primitives/copies.h>
 
-#include <keen/ops/cpu/streaming.h>
 #include <algorithm>
 #include <cstring>
 #include <optional>

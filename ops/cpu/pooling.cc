@@ -125,7 +125,10 @@ namespace {
 template <class Row>
 void for_each_row(const ImagePair& p, const Row& row) {
   const int64_t length = p.out.w * p.out_channels;
-  const int64_t grain = grain_for(length * p.kernel.h * p.kernel.w);
+  if (length == 0) return;
+  // With padding, a window may be far larger than the image.
+  const int64_t taps = std::min(p.kernel.h, p.in.h) * std::min(p.kernel.w, p.in.w);
+  const int64_t grain = grain_for(length * taps);
   parallel_for(p.batch * p.out.h, grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin, y = begin % p.out.h, image = begin / p.out.h; i < end; ++i) {
       row(y, image * p.in_elements(), i * length);
@@ -141,6 +144,7 @@ void for_each_row(const ImagePair& p, const Row& row) {
 template <class T, class Row>
 void for_each_gradient_row(const ImagePair& p, T* dx, const Row& row) {
   const int64_t length = p.out.w * p.out_channels;
+  if (length == 0) return;
   parallel_for(p.batch, grain_for(p.in_elements()), [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
       std::fill_n(dx + image * p.in_elements(), p.in_elements(), T{0});

@@ -1,12 +1,12 @@
 #include <keen/ops/primitives/scattering.h>
 
+#include <keen/device/one_thread.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/kernel.h>
 #include <keen/ops/cpu/places.h>
 #include <keen/ops/cpu/walk.h>
 
-#include <keen/device/one_thread.h>
 #include <cmath>
 
 namespace keen::detail {

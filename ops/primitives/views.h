@@ -189,6 +189,7 @@ struct UnfoldOp {
     }
     result.sizes[dim] = (result.sizes[dim] - size) / step + 1;
     result.sizes.push_back(size);
+    check_sizes(kName, result.sizes);
     result.strides.push_back(result.strides[dim]);
     // A step that is never taken could only make the stride overflow.
     if (!same(result.sizes[dim], 1)) result.strides[dim] *= step;

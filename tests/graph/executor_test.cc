@@ -117,7 +117,7 @@ TEST(Layouts, StayChannelsLastThroughCatAndPad) {
   EXPECT_THAT(kernels(function, inputs), Contains("clone").Times(1));
   const auto copies_in_kernels = [&](bool propagates) {
     const Graph graph = trace(function, inputs, {.passes = {.propagate_layouts = propagates}});
-    const detail::ir::Program& body = graph.executable().body();
+    const detail::ir::Program& body = detail::ir::executable_of(graph).body();
     return std::ranges::count_if(body.instructions, [&](const auto& call) {
       return std::string_view(call.op->name).ends_with("2d") &&
              !body.values[call.inputs[0]].permute({0, 2, 3, 1}).is_contiguous();
@@ -176,7 +176,7 @@ TEST(Overlap, PutsIndependentBranchesInLanesWithMemoryOfTheirOwn) {
   };
   const Tensors inputs{randn({20'000})};
   const Graph graph = trace(function, inputs);
-  const ir::Runners& runners = graph.executable().runners();
+  const ir::Runners& runners = detail::ir::executable_of(graph).runners();
   const auto schedule = [&] {
     return runners.schedule({}).value();
   };  // NOLINT(bugprone-unchecked-optional-access)
@@ -197,7 +197,7 @@ TEST(Overlap, PutsIndependentBranchesInLanesWithMemoryOfTheirOwn) {
   for (const bool is_reversed : {false, true}) {
     std::vector<ir::Stage> used = found;
     if (is_reversed) used[0].lanes = {{4, 5, 6, 1, 2, 3}};
-    ir::Plan plan(graph.executable().body(), schedule(), used);
+    ir::Plan plan(detail::ir::executable_of(graph).body(), schedule(), used);
     Tensors outputs;
     plan.run(inputs, outputs);
     EXPECT_TRUE(all_match(outputs, expected));

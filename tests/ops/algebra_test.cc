@@ -83,6 +83,12 @@ TEST(Einsum, FormsNoProductThatItNeedNot) {
   EXPECT_TRUE(holds(einsum("a,b,c,d,e,f,a,b,c,d,e,f", std::vector(12, v)), {1e30}, 1e-6));
 }
 
+TEST(Einsum, RefusesMoreOperandsThanItCanOrder) {
+  EXPECT_TRUE(holds(einsum(std::string(19, ','), std::vector(20, full({}, 2.0))), {1 << 20}));
+  EXPECT_ERROR(kValue, "257 operands are too many",
+               einsum(std::string(256, ','), std::vector(257, ones({}))));
+}
+
 TEST(Einsum, SaysWhatIsWrongWithAnEquation) {
   const Tensor a = ones({2, 3});
   EXPECT_ERROR(kValue, "is for 2 operands, but there are 1", einsum("ij,jk", {a}));

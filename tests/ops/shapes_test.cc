@@ -36,6 +36,30 @@ TEST(Pieces, AreRefusedInNumbersThatNoMemoryHolds) {
   EXPECT_EQ(empty({0, int64_t{1} << 40}).diff(int64_t{1} << 39).size(1), int64_t{1} << 39);
 }
 
+TEST(Sizes, OfViewsDoNotOverflow) {
+  EXPECT_ERROR(kShape, "too large", ones({1}, kFloat64).expand({int64_t{1} << 60}).nbytes());
+  EXPECT_ERROR(kShape, "too large",
+               ones({1}).expand({int64_t{1} << 32}).unfold(0, int64_t{1} << 31, 1));
+}
+
+TEST(EmptyTensors, TakeNoTimeHoweverLongTheirOtherSizes) {
+  constexpr int64_t kEndless = int64_t{1} << 40;
+  EXPECT_EQ(unique(empty({0, kEndless}), 0).values.size(1), kEndless);
+  EXPECT_EQ(max_pool2d(empty({kEndless, 0, 2, 2}), 2).size(0), kEndless);
+  EXPECT_EQ(avg_pool2d(empty({kEndless, 0, 2, 2}), 2).size(0), kEndless);
+}
+
+TEST(Pooling, TakesAWindowFarLargerThanTheImage) {
+  const Tensor x = arange(16.0).view({1, 4, 2, 2});
+  EXPECT_TRUE(holds(max_pool2d(x, INT32_MAX, {.padding = INT32_MAX / 2}), {3, 7, 11, 15}));
+}
+
+TEST(Roll, TakesAnyShift) {
+  // Both are 1 modulo 3.
+  EXPECT_TRUE(holds(roll(arange(3), INT64_MIN), {2, 0, 1}));
+  EXPECT_TRUE(holds(roll(arange(3), INT64_MAX), {2, 0, 1}));
+}
+
 TEST(Arguments, ThatLibTorchReadsAsFlagsOrAsADeviceDoNotCompile) {
   const auto takes = [](auto... given) {
     return requires { unique_consecutive(Tensor(), given...); };
