@@ -27,6 +27,9 @@ class InternTable {
   static size_t intern(const T& value) {
     InternTable& table = instance();
     const std::scoped_lock lock(table.mutex_);
+    // The room comes first, so that no number is given out that at() does not know.
+    if (table.values_.size() == table.values_.capacity())
+      table.values_.reserve(2 * table.values_.size() + 1);
     const auto [entry, is_new] = table.numbers_.try_emplace(value, table.values_.size());
     if (is_new) table.values_.push_back(&entry->first);
     return entry->second;

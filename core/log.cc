@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <new>
 #include <utility>
 
 namespace keen {
@@ -59,9 +60,13 @@ void write_log(LogLevel level, const char* event, std::vector<LogField> fields) 
   const std::scoped_lock lock(outlet().mutex);
   if (std::exchange(outlet().is_busy, true)) return;
   [&]() noexcept {
-    const LogSink sink = outlet().sink;
-    sink ? sink(record)
-         : static_cast<void>(std::fprintf(stderr, "%s\n", to_string(record).c_str()));
+    try {
+      const LogSink sink = outlet().sink;
+      sink ? sink(record)
+           : static_cast<void>(std::fprintf(stderr, "%s\n", to_string(record).c_str()));
+    } catch (const std::bad_alloc&) {
+      return;  // A record is not worth the process.
+    }
   }();
   outlet().is_busy = false;
 }

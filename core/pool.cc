@@ -151,8 +151,11 @@ void open_thread_pool() noexcept {
   for (size_t index = 0; index < std::size(pool->lists); ++index) {
     pool->lists[index].room = kBytesPerThreadList / class_bytes(index);
   }
-  pthread_setspecific(key, pool);
-  thread_pool = pool;
+  if (pthread_setspecific(key, pool) == 0) {
+    thread_pool = pool;
+  } else {
+    delete pool;
+  }
 }
 
 }  // namespace

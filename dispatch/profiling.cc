@@ -4,11 +4,11 @@
 #include <keen/core/geometry.h>
 #include <keen/device/cpu/backend.h>
 #include <keen/device/nvtx.h>
+#include <keen/device/queues.h>
 #include <keen/device/usage.h>
 #include <keen/dispatch/modes.h>
 #include <unistd.h>
 
-#include <keen/device/queues.h>
 #include <algorithm>
 #include <mutex>
 #include <unordered_set>
@@ -88,10 +88,18 @@ void profile(Call& call) {
 }  // namespace
 
 const char* lasting_text(const std::string& text) {
+  // No text can ever go, and a program may name each of its steps differently.
+  constexpr size_t kMostBytes = size_t{32} << 20;
+  constexpr size_t kBytesPerEntry = 64;
   static std::mutex mutex;
   static auto* const texts = new std::unordered_set<std::string>;
+  static size_t bytes = 0;
   const std::scoped_lock lock(mutex);
-  return texts->insert(text).first->c_str();
+  if (const auto found = texts->find(text); found != texts->end()) return found->c_str();
+  if (bytes + text.size() + kBytesPerEntry > kMostBytes) return "(too many names)";
+  const char* kept = texts->insert(text).first->c_str();
+  bytes += text.size() + kBytesPerEntry;
+  return kept;
 }
 
 void SpanSink::start() {
@@ -119,8 +127,8 @@ Span::Span(SpanRecord::Kind kind, const char* name, Device device)
       record_.queue = &queue;
     }
   }
-  innermost = this;
   begin_nvtx_range(name);
+  innermost = this;
   record_.start = ProfileClock::now();
 }
 

@@ -39,13 +39,11 @@ void flatten(const Literal& literal, const Shape& shape, size_t depth, std::vect
 
 class CallbackLender final : public Lender {
  public:
-  explicit CallbackLender(std::function<void()> deleter) : deleter_(std::move(deleter)) {}
   ~CallbackLender() override {
-    if (deleter_) deleter_();
+    if (deleter) deleter();
   }
 
- private:
-  std::function<void()> deleter_;
+  std::function<void()> deleter;
 };
 
 Tensor filled(const char* op, const Shape& shape, Scalar value, Dtype dtype,
@@ -87,7 +85,12 @@ Tensor borrow_from_host(void* data, size_t count, Dtype dtype, const Shape& shap
     fail(ErrorKind::kShape, "from_span", "the shape {} has {} elements, but the span has {}", shape,
          product(shape), count);
   }
-  return borrow_memory(data, shape, dtype, std::make_unique<CallbackLender>(std::move(deleter)));
+  auto lender = std::make_unique<CallbackLender>();
+  std::function<void()>& kept = lender->deleter;
+  Tensor result = borrow_memory(data, shape, dtype, std::move(lender));
+  // Last, since the memory is still the caller's if anything throws.
+  kept = std::move(deleter);
+  return result;
 }
 
 }  // namespace detail

@@ -1,21 +1,23 @@
 #include <keen/ops/cpu/onednn.h>
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
+#include <keen/core/counters.h>
 #include <keen/core/fail.h>
+#include <keen/core/logging.h>
 #include <keen/core/pool.h>
 #include <keen/device/cpu/isa.h>
 #include <keen/device/parallel.h>
 #include <keen/device/threads.h>
-
-#include <keen/core/counters.h>
-#include <keen/core/logging.h>
 #include <keen/ops/cpu/aids.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <vector>
 
 namespace keen::detail::onednn {
 namespace {
@@ -96,12 +98,14 @@ struct Plan {
 enum Problem : uint8_t { kForward, kInputGradient, kWeightGradient, kProduct };
 using Key = std::array<int64_t, 18>;
 
+constexpr size_t kMostPlans = 1024;
+constexpr size_t kMostLayouts = 4096;
+
 /// oneDNN caches its primitives too, but finding one there costs more than a small convolution.
-template <class Make>
-std::shared_ptr<const Plan> cached_plan(Key key, const Make& make) {
-  constexpr size_t kMostPlans = 1024;
+std::shared_ptr<const Plan> cached_plan(Key key, absl::FunctionRef<Plan()> make) {
   static std::mutex mutex;
-  static auto* const plans = new absl::flat_hash_map<Key, std::shared_ptr<const Plan>>;
+  // Abseil's tables do not survive a failed allocation.
+  static auto* const plans = new std::map<Key, std::shared_ptr<const Plan>>;
   share_thread_count();
   key.back() = get_num_threads();
   const std::scoped_lock lock(mutex);
@@ -120,9 +124,16 @@ Dims pair_of(Size2 size, int64_t less = 0) { return {size.h - less, size.w - les
 /// The caller holds the lock of the plans.
 int64_t form_of(const Layout& layout) {
   static auto* const known = new std::vector<Layout>;
-  const int64_t number = std::ranges::find(*known, layout) - known->begin();
-  if (number == std::ssize(*known)) known->push_back(layout);
-  return PackedWeight::kLibrary + number;
+  // A number is never given out again, since a weight may still be packed under it.
+  static int64_t first = PackedWeight::kLibrary;
+  if (const auto found = std::ranges::find(*known, layout); found != known->end())
+    return first + (found - known->begin());
+  if (known->size() == kMostLayouts) {
+    first += std::ssize(*known);
+    known->clear();
+  }
+  known->push_back(layout);
+  return first + std::ssize(*known) - 1;
 }
 
 Plan plan_convolution(Type type, Problem problem, const ImagePair& p, int64_t groups,

@@ -1,3 +1,4 @@
+#include <keen/dispatch/profiling.h>
 #include <keen/ops/primitives/reductions.h>
 
 #include <thread>
@@ -6,6 +7,13 @@
 
 namespace keen::test {
 namespace {
+
+TEST(ProfileNames, AreKeptOnceAndWithinABound) {
+  const char* kept = detail::lasting_text("step");
+  EXPECT_STREQ(detail::lasting_text(std::string(size_t{32} << 20, 'x')), "(too many names)");
+  EXPECT_EQ(detail::lasting_text("step"), kept);
+  EXPECT_STREQ(kept, "step");
+}
 
 TEST(Attributes, PrintUnderTheirNames) {
   const detail::SumOp op{{{0, 2}, true}};
