@@ -145,7 +145,8 @@ Tensor pack_rows(const Tensor& values, Quantization format) {
   const BlockLayout& layout = layout_of(format);
   const int64_t count = values.size(0);
   const PackedRows rows{static_cast<int64_t>(format), values.size(1)};
-  if (values.numel() == 0) return zeros({count, rows.row_bytes()}, {kUInt8, values.device()});
+  if (values.numel() == 0 || values.device().is_meta())
+    return zeros({count, rows.row_bytes()}, {kUInt8, values.device()});
 
   // On the CPU the temporaries stay in the cache, and on a GPU each launch has enough to do.
   const int64_t band = divide_up(values.is_cpu() ? 1 << 17 : 1 << 24, rows.columns);

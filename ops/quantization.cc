@@ -149,8 +149,8 @@ int64_t Tensor::nbytes() const {
     return detail::as_op("nbytes", [&] { return (sym_numel() * element_size()).value(); });
   const detail::PackedRows& rows = detail::packed_of(*this).rows;
   if (rows.columns == 0) return 0;
-  return numel() / rows.columns * rows.row_bytes() +
-         numel() % rows.columns * rows.row_bytes() / rows.columns;
+  __extension__ using Wide = __int128;
+  return static_cast<int64_t>(Wide{numel()} * rows.row_bytes() / rows.columns);
 }
 
 std::optional<Quantization> quantization_of(const Tensor& x) {

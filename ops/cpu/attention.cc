@@ -4,6 +4,7 @@
 #include <keen/ops/primitives/attention.h>
 
 #include <keen/core/pool.h>
+#include <keen/device/chunks.h>
 #include <keen/device/parallel.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/gemm.h>
@@ -12,7 +13,6 @@
 #include <keen/ops/cpu/philox.h>
 #include <keen/ops/cpu/softmax_loops.h>
 
-#include <keen/device/chunks.h>
 #include <algorithm>
 #include <cmath>
 
@@ -125,6 +125,12 @@ class Problem {
                   [&](int64_t j, bool kept) { use(j, kept ? gain : T{0}); });
   }
 
+  /// A measure of the work for `rows` queries, which stops growing before it could overflow.
+  int64_t cost_of(int64_t rows) const {
+    constexpr int64_t kPlenty = 1 << 20;
+    return std::min(rows, kPlenty) * std::min(keys, kPlenty) * std::min(features + 16, kPlenty);
+  }
+
   const Attention& op;
   const Tensor& query;
   const Tensor& key;
@@ -134,6 +140,7 @@ class Problem {
   const int64_t features = size_of(query, 3);
   const int64_t keys = size_of(key, 2);
   const int64_t outputs = size_of(value, 3);
+  const int64_t tile_rows = std::min(kRows, queries);
   const SoftmaxLoops<T>& softmax = SoftmaxLoops<T>::get();
   const NormLoops<T>& loops = NormLoops<T>::get();
 
@@ -183,33 +190,31 @@ void attend(const Problem<T>& p, Tile rows, T* scaled_query, T* scores, const Te
 
 template <class T>
 void forward_kernel(const Launch& launch) {
+  if (launch.results[0].numel() == 0) return fill_zeros(launch.results[1]);
   const Problem<T> p(launch, 0);
   const int64_t bands = divide_up(p.queries, kRows);
   const int64_t tasks = size_of(p.query, 0) * p.heads * bands;
-  const int parts =
-      threads_for(tasks, grain_for(std::min(kRows, p.queries) * p.keys * (p.features + 16) / 8));
+  const int parts = threads_for(tasks, grain_for(p.cost_of(p.tile_rows) / 8));
   // Under a causal mask later bands cost more, so the work cannot be shared out in advance.
-  for_each_chunk(tasks, divide_up(std::max<int64_t>(tasks, 1), 16 * parts), parts,
-                 [&](int64_t begin, int64_t end) {
-                   const Scratch<T> scaled_query(kRows * p.features);
-                   const Scratch<T> scores(std::min(kRows, p.queries) * kStride);
-                   for (int64_t task = begin; task < end; ++task) {
-                     const Tile rows{task / bands, task % bands * kRows,
-                                     std::min(kRows, p.queries - task % bands * kRows)};
-                     attend(
-                         p, rows, scaled_query.data(), scores.data(), launch.results[0],
-                         elements<T>(launch.results[1]) + 2 * (rows.head * p.queries + rows.row));
-                   }
-                 });
+  for_each_chunk(tasks, divide_up(tasks, 16 * parts), parts, [&](int64_t begin, int64_t end) {
+    const Scratch<T> scaled_query(p.tile_rows * p.features);
+    const Scratch<T> scores(p.tile_rows * kStride);
+    for (int64_t task = begin; task < end; ++task) {
+      const Tile rows{task / bands, task % bands * kRows,
+                      std::min(kRows, p.queries - task % bands * kRows)};
+      attend(p, rows, scaled_query.data(), scores.data(), launch.results[0],
+             elements<T>(launch.results[1]) + 2 * (rows.head * p.queries + rows.row));
+    }
+  });
 }
 
 /// The gradients of one head of the key and the value, and of the query's heads that share it.
 template <class T>
 void derive_head(const Problem<T>& p, const Launch& launch, int64_t shared_head, const Tensor& g,
                  const Tensor& out, const T* statistics) {
-  const Scratch<T> scaled_query(kRows * p.features);
-  const Scratch<T> weights(std::min(kRows, p.queries) * kStride);
-  const Scratch<T> pull(std::min(kRows, p.queries) * kStride);
+  const Scratch<T> scaled_query(p.tile_rows * p.features);
+  const Scratch<T> weights(p.tile_rows * kStride);
+  const Scratch<T> pull(p.tile_rows * kStride);
   T* dkey = elements<T>(launch.results[1]) + shared_head * p.keys * p.features;
   T* dvalue = elements<T>(launch.results[2]) + shared_head * p.keys * p.outputs;
   std::fill_n(dkey, p.keys * p.features, T{0});
@@ -260,6 +265,10 @@ void derive_head(const Problem<T>& p, const Launch& launch, int64_t shared_head,
 
 template <class T>
 void gradient_kernel(const Launch& launch) {
+  if (launch.inputs[0].numel() == 0) {
+    for (const Tensor& gradient : launch.results) fill_zeros(gradient);
+    return;
+  }
   const Problem<T> p(launch, 3);
   const auto with_dense_rows = [](const Tensor& x) {
     if (stride_of(x, 3) == 1) return x;
@@ -271,12 +280,11 @@ void gradient_kernel(const Launch& launch) {
   const Tensor out = with_dense_rows(launch.inputs[1]);
   const Arranged statistics(launch.inputs[2]);
   const int64_t heads = size_of(p.key, 0) * size_of(p.key, 1);
-  const int parts = threads_for(heads, grain_for(p.queries * p.keys * (p.features + 16) / 4));
-  for_each_chunk(heads, divide_up(std::max<int64_t>(heads, 1), 16 * parts), parts,
-                 [&](int64_t begin, int64_t end) {
-                   for (int64_t head = begin; head < end; ++head)
-                     derive_head(p, launch, head, g, out, statistics.data<T>());
-                 });
+  const int parts = threads_for(heads, grain_for(p.cost_of(p.queries) / 4));
+  for_each_chunk(heads, divide_up(heads, 16 * parts), parts, [&](int64_t begin, int64_t end) {
+    for (int64_t head = begin; head < end; ++head)
+      derive_head(p, launch, head, g, out, statistics.data<T>());
+  });
 }
 
 void keep_kernel(const Launch& launch) {

@@ -1,16 +1,16 @@
 #include <keen/ops/primitives/matmul.h>
 
+#include <keen/core/logging.h>
 #include <keen/device/parallel.h>
 #include <keen/device/threads.h>
+#include <keen/ops/cpu/aids.h>
 #include <keen/ops/cpu/converting_gemm.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/gemm.h>
 #include <keen/ops/cpu/kernel.h>
 #include <keen/ops/cpu/onednn.h>
-
-#include <keen/core/logging.h>
-#include <keen/ops/cpu/aids.h>
 #include <keen/ops/cpu/shortcut.h>
+
 #include <optional>
 
 namespace keen::detail {
@@ -119,9 +119,21 @@ void multiply_narrow(const Launch& launch) {
   });
 }
 
+/// Expanded operands can ask for more multiplications than the kernels can count.
+void check_work(const Launch& launch) {
+  const Tensor& a = launch.inputs[0];
+  const int64_t k = size_of(a, a.dim() - (attributes_of<MatmulOp>(launch).transpose_a ? 2 : 1));
+  if (static_cast<double>(k) * static_cast<double>(launch.results[0].numel()) > 0x1p60) {
+    fail(ErrorKind::kShape, MatmulOp::kName,
+         "the product of {} and {} is too large: it takes over 2^60 multiplications", a.sym_sizes(),
+         launch.inputs[1].sym_sizes());
+  }
+}
+
 void matmul_kernel(const Launch& launch) {
   const Tensor& result = launch.results[0];
   if (result.numel() == 0) return;
+  check_work(launch);
   if (result.dtype() == kInt64) return multiply_all<int64_t>(launch);
   if (!result.is_floating_point())
     return run_widened(result.dtype(), &multiply_all<int64_t>, launch);
@@ -143,7 +155,8 @@ bool multiply_small(Call& call) {
   const int64_t k = size_of(a, op.transpose_a ? 0 : 1);
   const int64_t n = size_of(b, op.transpose_b ? 0 : 1);
   constexpr int64_t kMost = kLargestInlinePayload / sizeof(float);
-  if (size_of(b, op.transpose_b ? 1 : 0) != k || m > kMost || n > kMost || m * n > kMost)
+  if (size_of(b, op.transpose_b ? 1 : 0) != k || m > kMost || n > kMost || m * n > kMost ||
+      k > INT32_MAX)
     return false;
   const float* bias = nullptr;
   if (call.inputs.size() == 3) {
