@@ -4,6 +4,7 @@
 #include <keen/ops/primitives/convolution.h>
 #include <keen/ops/primitives/matmul.h>
 #include <keen/ops/primitives/normalization.h>
+
 #include <algorithm>
 
 namespace keen::detail {

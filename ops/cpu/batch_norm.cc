@@ -1,10 +1,10 @@
 #include <keen/core/pool.h>
+#include <keen/ops/cpu/aids.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/lines.h>
 #include <keen/ops/cpu/norm_loops.h>
 #include <keen/ops/primitives/normalization.h>
 
-#include <keen/ops/cpu/aids.h>
 #include <cmath>
 
 namespace keen::detail {

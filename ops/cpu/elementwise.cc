@@ -7,10 +7,10 @@
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/elementwise_loops.h>
 #include <keen/ops/cpu/shortcut.h>
+#include <keen/ops/cpu/streaming.h>
 #include <keen/ops/cpu/walk.h>
 #include <keen/ops/primitives/elementwise.h>
 
-#include <keen/ops/cpu/streaming.h>
 #include <algorithm>
 
 namespace keen::detail {

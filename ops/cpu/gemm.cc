@@ -8,11 +8,11 @@
 #include <keen/device/chunks.h>
 #include <keen/device/parallel.h>
 #include <keen/device/threads.h>
+#include <keen/ops/cpu/aids.h>
 #include <keen/ops/cpu/kernel.h>
 #include <keen/ops/cpu/targets.h>
 #include <keen/ops/cpu/transpose.h>
 
-#include <keen/ops/cpu/aids.h>
 #include <algorithm>
 #include <array>
 

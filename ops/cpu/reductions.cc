@@ -6,11 +6,11 @@
 
 #include <keen/core/pool.h>
 #include <keen/device/parallel.h>
+#include <keen/ops/cpu/aids.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/cpu/kernel.h>
 #include <keen/ops/cpu/reduction_loops.h>
 
-#include <keen/ops/cpu/aids.h>
 #include <algorithm>
 #include <numeric>
 #include <optional>
