@@ -235,8 +235,8 @@ void Engine::run_hooks(Extras& extras) {
   std::unique_lock lock(extras.mutex);
   const std::vector hooks = extras.hooks;
   lock.unlock();
-  for (const auto& hook : hooks) {
-    Tensor changed = hook != nullptr ? (*hook)(grad_) : Tensor();
+  for (const NumberedHook& hook : hooks) {
+    Tensor changed = (*hook.function)(grad_);
     if (!changed.defined()) continue;
     if (!same(sizes_of(changed), sizes_of(grad_)) || changed.dtype() != grad_.dtype() ||
         changed.device() != grad_.device()) {

@@ -26,8 +26,8 @@ extern constinit thread_local uint64_t last_kept_node;
 bool has_gradient(const autograd::Context& context, size_t result);
 
 /// One backward pass. It takes nodes in falling order of their sequence numbers, so each has all
-/// its gradient when its turn comes, with no counting pass before. The leaves come last: a pass
-/// that throws has changed no gradient.
+/// its gradient when its turn comes, with no counting pass before. The leaves come last: if a
+/// derivative or a hook throws, no gradient has changed.
 class Engine final : public Backward {
  public:
   Engine(bool retain_graph, bool create_graph)

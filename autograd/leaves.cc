@@ -4,6 +4,8 @@
 #include <keen/core/fail.h>
 #include <keen/dispatch/tracing.h>
 
+#include <algorithm>
+
 namespace keen {
 namespace {
 
@@ -69,21 +71,24 @@ bool Tensor::retains_grad() const {
 unsigned detail::add_hook(const Tensor& tensor, Hook hook) {
   Extras& extras = node_for("register_hook", tensor).made_extras();
   const std::scoped_lock lock(extras.mutex);
-  extras.hooks.push_back(std::make_shared<Hook>(std::move(hook)));
-  return extras.hooks.size() - 1;
+  extras.hooks.push_back({extras.next_hook, std::make_shared<Hook>(std::move(hook))});
+  return extras.next_hook++;
 }
 
 void Tensor::remove_hook(unsigned number) const {
   detail::Extras& extras = node_for("remove_hook", *this).made_extras();
   std::shared_ptr<detail::Hook> removed;  // Freeing what it captured may lock the mutex.
   const std::scoped_lock lock(extras.mutex);
-  if (number >= extras.hooks.size()) {
+  if (number >= extras.next_hook) {
     detail::fail(ErrorKind::kValue, "remove_hook",
                  "the tensor has no hook {}; after a write in place, earlier hooks belong to its "
                  "earlier value",
                  number);
   }
-  removed = std::move(extras.hooks[number]);
+  const auto found = std::ranges::find(extras.hooks, number, &detail::NumberedHook::number);
+  if (found == extras.hooks.end()) return;
+  removed = std::move(found->function);
+  extras.hooks.erase(found);
 }
 
 Tensor& Tensor::mutable_grad() const {

@@ -47,12 +47,19 @@ class Closure {
   virtual void free_saved() = 0;
 };
 
+struct NumberedHook {
+  unsigned number;
+  /// Shared, so that it may remove itself.
+  std::shared_ptr<Hook> function;
+};
+
 /// What few nodes have.
 struct Extras {
   /// Guards the hooks and the retained gradient.
   std::mutex mutex;
-  /// One that was removed is null. They are shared so that a hook may remove itself.
-  std::vector<std::shared_ptr<Hook>> hooks;
+  /// In rising order of their numbers.
+  std::vector<NumberedHook> hooks;
+  unsigned next_hook = 0;
   /// The tensor that called retain_grad(), while it lives and has this history.
   const Header* retainer = nullptr;
   Tensor retained;

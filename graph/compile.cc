@@ -36,10 +36,10 @@ constinit const Op kSpentTape = [] {
   return op;
 }();
 
-/// Changes when a hook is added to the leaf, or removed.
-size_t state_of_hooks(const Leaf& leaf) {
-  if (leaf.extras == nullptr) return 0;
-  return leaf.extras->hooks.size() + std::ranges::count(leaf.extras->hooks, nullptr);
+/// Differs whenever the leaf has other hooks, since no number is given twice. 0 if it has none.
+uint64_t state_of_hooks(const Leaf& leaf) {
+  if (leaf.extras == nullptr || leaf.extras->hooks.empty()) return 0;
+  return uint64_t{leaf.extras->hooks.back().number} << 32 | leaf.extras->hooks.size();
 }
 
 /// One trace, and all that must hold for it to stand for the function.
@@ -145,11 +145,20 @@ class Entry {
       if (!executable_.uses(input)) leaf_in(slot, arguments).grad = inputs_[input] = Tensor();
       ++input;
     }
-    executable_.run(inputs_, bindings_, outputs_);
-
-    auto output = outputs_.begin();
     std::vector<Tensor> results;
     results.reserve(results_.size());
+    outputs_.reserve(program().outputs.size());
+    executable_.run(inputs_, bindings_, outputs_);
+
+    // The gradients go first, since they must follow the writes even if a result finds no memory.
+    auto output = outputs_.begin() + std::ssize(results_);
+    for (const GradientSlot& slot : gradients_) {
+      // A leaf that the function made for itself is gone, and its next one starts with no gradient.
+      if (slot.leaf == nullptr || !slot.leaf->refs.is_one())
+        leaf_in(slot, arguments).grad = std::move(*output);
+      ++output;
+    }
+    output = outputs_.begin();
     for (const auto& [had_history, argument] : results_) {
       Tensor& result = results.emplace_back(std::move(*output++));
       if (argument) result = arguments[*argument];
@@ -161,12 +170,6 @@ class Entry {
       if (had_history)
         set_history(header_of(result), make_node(kSpentTape, &kSpentTape, Inputs(source)));
     }
-    for (const GradientSlot& slot : gradients_) {
-      // A leaf that the function made for itself is gone, and its next one starts with no gradient.
-      if (slot.leaf == nullptr || !slot.leaf->refs.is_one())
-        leaf_in(slot, arguments).grad = std::move(*output);
-      ++output;
-    }
     return results;
   }
 
@@ -174,7 +177,7 @@ class Entry {
 
  private:
   struct LeafState {
-    size_t hooks;
+    uint64_t hooks;
     bool gathers;
   };
 

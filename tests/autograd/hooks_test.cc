@@ -29,6 +29,18 @@ TEST(Hook, OnALeafRunsInEachPassUntilItIsRemoved) {
   EXPECT_ERROR(kValue, "no hook 9", x.remove_hook(9));
 }
 
+TEST(Hook, KeepsItsNumberWhileOthersComeAndGo) {
+  const Tensor x = leaf({1});
+  const unsigned first = x.register_hook([](const Tensor& gradient) { return gradient * 2; });
+  const unsigned second = x.register_hook([](const Tensor& gradient) { return gradient * 3; });
+  x.remove_hook(first);
+  x.register_hook([](const Tensor& gradient) { return gradient * 5; });
+  x.remove_hook(first);
+  EXPECT_TRUE(holds(grad(x * 1, {x})[0], {15}));
+  x.remove_hook(second);
+  EXPECT_TRUE(holds(grad(x * 1, {x})[0], {5}));
+}
+
 TEST(Hook, MayRemoveItself) {
   const Tensor x = leaf({1});
   int calls = 0;

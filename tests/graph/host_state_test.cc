@@ -49,6 +49,19 @@ TEST(HostState, GradRunsTheHooksOfLeaves) {
   EXPECT_TRUE(holds(run(x), {-3, -2}));
 }
 
+TEST(HostState, AHookThatWasRemovedLeavesNothingBehind) {
+  const Tensor w = leaf({2});
+  const auto run = compile([&] { return grad((w * w).sum(), {w})[0]; });
+  for (const double gain : {2.0, 3.0}) {
+    EXPECT_TRUE(holds(run(), {4}));
+    const unsigned number = w.register_hook([gain](const Tensor& g) { return g * gain; });
+    EXPECT_TRUE(holds(run(), {4 * gain}));
+    w.remove_hook(number);
+  }
+  // One without a hook, and one for each.
+  EXPECT_EQ(run.traces(), 3);
+}
+
 TEST(HostState, AReturnedLeafHasItsGradient) {
   const auto run = compile([](const Tensor& x) {
     Tensor own = x.clone().requires_grad_();
