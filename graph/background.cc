@@ -148,12 +148,15 @@ Pool& started_pool() {
 
 std::shared_ptr<Job> start_run(std::shared_ptr<const Executable> executable,
                                std::vector<Tensor> inputs, std::vector<Binding> bindings) {
-  auto job = std::make_shared<Job>(std::move(executable), std::move(inputs), std::move(bindings));
-  started_pool().add(job);
-  Job* const address = job.get();
-  return {address, [job = std::move(job)](Job* dropped) {
-            if (dropped->state() == nullptr && !dropped->wait_for(0)) cancel_run(*dropped);
-          }};
+  Pool& pool = started_pool();
+  const auto job =
+      std::make_shared<Job>(std::move(executable), std::move(inputs), std::move(bindings));
+  std::shared_ptr<Job> handle(job.get(), [job](Job* dropped) {
+    if (dropped->state() == nullptr && !dropped->wait_for(0)) cancel_run(*dropped);
+  });
+  // Last, so that a call that throws has started nothing.
+  pool.add(job);
+  return handle;
 }
 
 void cancel_run(Job& job) { started_pool().cancel(job); }

@@ -18,7 +18,6 @@ class Plan {
            std::span<Cost> costs = {});
 
   const Schedule& schedule() const { return schedule_; }
-  int64_t arena_bytes() const { return arena_bytes_; }
 
  private:
   /// A group that is more than one small loop.

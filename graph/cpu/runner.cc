@@ -14,19 +14,24 @@ CpuRunner::CpuRunner(const Program& program, const Memory& memory, Schedule sche
 
 void CpuRunner::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   constexpr int kRunsToDecide = 3;
-  if (const int threads = get_num_threads(); threads != threads_) {
-    if (has_stages_) plan_ = std::make_unique<Plan>(program_, again_());
-    has_stages_ = false;
-    const bool may_overlap = again_ && threads > 1;
-    // This may run out of memory, and the next run must then come here again.
-    costs_.assign(may_overlap ? plan_->schedule().tasks.size() : 0, {});
-    threads_ = threads;
-    runs_ = may_overlap ? 0 : kRunsToDecide;
-  }
-  if (runs_ == kRunsToDecide) return plan_->run(inputs, outputs);
+  // Planning may throw, so it comes before the run has written to anything.
+  if (const int threads = get_num_threads(); threads != threads_) start_timing(threads);
+  if (!costs_.empty() && runs_ == kRunsToDecide) choose_stages();
+  if (costs_.empty()) return plan_->run(inputs, outputs);
   // The first fills caches.
   plan_->run(inputs, outputs, runs_ == 0 ? std::span<Cost>() : costs_);
-  if (++runs_ < kRunsToDecide) return;
+  ++runs_;
+}
+
+void CpuRunner::start_timing(int threads) {
+  if (has_stages_) plan_ = std::make_unique<Plan>(program_, again_());
+  has_stages_ = false;
+  costs_.assign(again_ && threads > 1 ? plan_->schedule().tasks.size() : 0, {});
+  threads_ = threads;
+  runs_ = 0;
+}
+
+void CpuRunner::choose_stages() {
   const std::vector<Stage> stages =
       find_stages(plan_->schedule(), memory_, std::exchange(costs_, {}), threads_);
   if (stages.empty()) return;

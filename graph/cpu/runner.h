@@ -15,6 +15,9 @@ class CpuRunner final : public Runner {
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) override;
 
  private:
+  void start_timing(int threads);
+  void choose_stages();
+
   const Program& program_;
   const Memory& memory_;
   std::function<Schedule()> again_;
@@ -23,6 +26,7 @@ class CpuRunner final : public Runner {
   /// With this many threads, since a kernel's choice to use them depends on that.
   int runs_ = 0;
   int threads_ = 0;
+  /// Empty once nothing is left to decide.
   std::vector<Cost> costs_;
 };
 

@@ -3,6 +3,8 @@
 #include <keen/graph/cpu/plan.h>
 #include <keen/graph/executable.h>
 
+#include <thread>
+
 #include "tests/graph/anywhere.h"
 
 namespace keen::test {
@@ -215,6 +217,40 @@ TEST(Overlap, ChangesNoBitWhateverTheClockSays) {
     set_num_threads(count);
     for (int i = 0; i < 5; ++i) EXPECT_TRUE(all_match(graph.run(inputs), function(inputs)));
   }
+}
+
+TEST(Plans, AreKeptForTheLatestSizesOnly) {
+  const Graph graph =
+      trace([](const Tensor& x) { return x * 2; }, {ones({3})}, {.dynamic = {{.name = "n"}}});
+  const auto plans_made_for = [&](int64_t first, int64_t last) {
+    const int64_t before = metrics().graph_plans;
+    for (int64_t size = first; size <= last; ++size) graph.run({ones({size})});
+    return metrics().graph_plans - before;
+  };
+  EXPECT_EQ(plans_made_for(1, 100), 100);
+  EXPECT_EQ(plans_made_for(37, 100), 0);
+  EXPECT_EQ(plans_made_for(36, 36), 1);
+}
+
+TEST(PlansAndThreads, ServeMoreSizesThanAreKept) {
+  constexpr int64_t kMostRows = 150;
+  // Small whole numbers, whose products and sums are exact in any order.
+  const Tensor weight = randint(5, {8, 8}).to(kFloat32);
+  const Tensor rows = randint(5, {kMostRows, 8}).to(kFloat32);
+  const auto layer = [&](const Tensor& x) { return relu(x.matmul(weight) - 30).sum(1); };
+  const Tensor expected = layer(rows);
+  const Graph graph = trace(layer, {rows}, {.dynamic = {{.name = "batch"}}});
+  std::vector<std::thread> threads;
+  threads.reserve(8);
+  for (int64_t thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (int64_t turn = 0; turn < 100; ++turn) {
+        const int64_t count = (thread * 19 + turn * 37) % kMostRows + 1;
+        EXPECT_TRUE(matches(graph.run({rows.slice(0, 0, count)})[0], expected.slice(0, 0, count)));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
 }
 
 }  // namespace
