@@ -1,6 +1,5 @@
 #include <keen/nn/summary.h>
 
-#include <absl/cleanup/cleanup.h>
 #include <fmt/ranges.h>
 #include <keen/core/format.h>
 #include <keen/dispatch/modes.h>
@@ -34,12 +33,13 @@ int64_t count_of(const std::vector<Tensor>& tensors) {
 Outputs outputs_of(const std::vector<nn::NamedModule>& modules, const std::function<void()>& call) {
   Outputs outputs;
   std::vector<std::pair<bool, unsigned>> modes_and_hooks;
-  const absl::Cleanup restore = [&] {
-    // Outer modules come first, so each one's own mode is set last.
-    for (size_t i = 0; i < modes_and_hooks.size(); ++i) {
-      modules[i].module->train(modes_and_hooks[i].first);
+  // It allocates, so it cannot be left to a destructor.
+  const auto restore = [&] {
+    for (size_t i = 0; i < modes_and_hooks.size(); ++i)
       modules[i].module->remove_hook(modes_and_hooks[i].second);
-    }
+    // Outer modules come first, so each one's own mode is set last.
+    for (size_t i = 0; i < modes_and_hooks.size(); ++i)
+      modules[i].module->train(modes_and_hooks[i].first);
   };
   const auto note = [&](const nn::ForwardCall& seen) {
     std::vector<std::string> shapes;
@@ -49,11 +49,17 @@ Outputs outputs_of(const std::vector<nn::NamedModule>& modules, const std::funct
     outputs.emplace(&seen.module, fmt::format("{}", fmt::join(shapes, " ")));
   };
   modes_and_hooks.reserve(modules.size());
-  for (const auto& [name, module] : modules)
-    modes_and_hooks.emplace_back(module->is_training(), module->register_forward_hook(note));
-  modules.front().module->eval();
-  const NoGradGuard no_grad;
-  call();
+  try {
+    for (const auto& [name, module] : modules)
+      modes_and_hooks.emplace_back(module->is_training(), module->register_forward_hook(note));
+    modules.front().module->eval();
+    const NoGradGuard no_grad;
+    call();
+  } catch (...) {
+    restore();
+    throw;
+  }
+  restore();
   return outputs;
 }
 

@@ -85,9 +85,10 @@ class PassLoop {
         facts.agree_on_seed && takes_default_seed(facts))
       progress_->seed = facts.agree_on_seed(progress_->seed.value_or(0));
     run_.seed = progress_->seed.value_or(0);
+    // It may throw, and must then not have used up the pass.
+    progress_->loops.push_back(&place_);
     progress_->next_pass = std::max(progress_->next_pass, place_.pass + 1);
     progress_->start = {.pass = progress_->next_pass};
-    progress_->loops.push_back(&place_);
   }
   PassLoop(const PassLoop&) = delete;
   PassLoop& operator=(const PassLoop&) = delete;

@@ -276,6 +276,7 @@ void Optimizer::step_unless(const Tensor& skip) {
   note_use(groups_);
   const NoGradGuard no_grad;
   const detail::Uncast uncast;
+  // State that is missing is made for all groups before any parameter changes.
   for (Group& group : groups_) {
     if (!group.rule.update) fail(ErrorKind::kValue, name_, "its rule has no update");
     group.ready.clear();
@@ -289,6 +290,8 @@ void Optimizer::step_unless(const Tensor& skip) {
       }
       group.ready.push_back(&state);
     }
+  }
+  for (const Group& group : groups_) {
     if (group.ready.empty()) continue;
     const GroupStep share{group.lr, group.momentum, group.rule.weight_decay.value_or(0),
                           group.ready};

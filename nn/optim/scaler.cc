@@ -82,8 +82,9 @@ GradScaler::~GradScaler() = default;
 void GradScaler::settle_on(Device device) {
   if (!scale_.is_cpu()) return;
   const detail::Untraced untraced;
-  scale_ = scale_.to(device);
+  // The scale goes last, since it tells whether both have moved.
   finite_steps_ = finite_steps_.to(device);
+  scale_ = scale_.to(device);
 }
 
 Tensor GradScaler::scale(const Tensor& loss) {
@@ -145,8 +146,8 @@ void GradScaler::step(Optimizer& optimizer) {
     optimizer.prepare_step();
     step_and_undo_if(optimizer, turn.overflowed);
   } catch (...) {
-    // The program may start again with new gradients, which must be unscaled.
-    std::erase_if(turns_, [&](const Turn& each) { return each.optimizer == &optimizer; });
+    // The program may start again with new gradients, for all its optimisers.
+    turns_.clear();
     throw;
   }
 }
@@ -162,9 +163,10 @@ void GradScaler::update() {
   const Tensor grows = finite_steps >= options_.growth_interval;
   const Tensor next = where(overflowed, scale_ * options_.backoff_factor,
                             where(grows, scale_ * options_.growth_factor, scale_));
+  const Tensor next_count = where(grows, 0, finite_steps);
   // From infinity or 0 there would be no way back.
   scale_.copy_(where(logical_and(isfinite(next), next >= FLT_MIN), next, scale_));
-  finite_steps_.copy_(where(grows, 0, finite_steps));
+  finite_steps_.copy_(next_count);
 }
 
 double GradScaler::get_scale() const { return options_.enabled ? scale_.item<double>() : 1; }

@@ -139,5 +139,57 @@ TEST(GradScaler, NamesAMistakeInTheOrderOfCalls) {
   EXPECT_ERROR(kDtype, "keep the weights in float32", scaler.step(of_narrow));
 }
 
+TEST(GradScaler, UnscalesNewGradientsAfterAStepThatThrew) {
+  struct FailsOnce : optim::SGD {
+    using SGD::SGD;
+    using SGD::step;
+    void step() override {
+      if (!std::exchange(has_failed, true)) throw std::bad_alloc();
+      SGD::step();
+    }
+    bool has_failed = false;
+  };
+  const Tensor w = leaf({1.0});
+  const Tensor v = leaf({1.0});
+  optim::SGD earlier({v}, {.lr = 0.25});
+  FailsOnce optimizer({w}, {.lr = 0.25});
+  optim::GradScaler scaler({.init_scale = 8});
+  const auto step = [&] {
+    earlier.zero_grad();
+    optimizer.zero_grad();
+    scaler.scale((w + v).sum()).backward();
+    scaler.step(earlier);
+    scaler.step(optimizer);
+    scaler.update();
+  };
+  EXPECT_THROW(step(), std::bad_alloc);
+  EXPECT_TRUE(holds(w, {1}));
+  step();
+  EXPECT_TRUE(holds(w, {0.75}));
+  EXPECT_TRUE(holds(v, {0.5}));
+  EXPECT_EQ(scaler.get_scale(), 8);
+}
+
+TEST(GradScaler, ForgetsTheStepOfATraceThatThrew) {
+  const Tensor w = leaf({1.0});
+  optim::SGD optimizer({w}, {.lr = 0.25});
+  optim::GradScaler scaler({.init_scale = 8});
+  bool fails = true;
+  const auto step = compile([&] {
+    optimizer.zero_grad();
+    scaler.scale(w.sum()).backward();
+    scaler.step(optimizer);
+    if (fails) throw std::bad_alloc();
+    scaler.update();
+  });
+  EXPECT_THROW(step(), std::bad_alloc);
+  EXPECT_TRUE(holds(w, {1}));
+  EXPECT_ERROR(kValue, "needs a step()", scaler.update());
+  EXPECT_THROW(step(), std::bad_alloc);
+  fails = false;
+  step();
+  EXPECT_TRUE(holds(w, {0.75}));
+}
+
 }  // namespace
 }  // namespace keen::test
