@@ -38,8 +38,13 @@ void* CachingAllocator::allocate(size_t bytes) {
     stats_.cached_bytes -= size;
     count_use(size);
     lock.unlock();
-    for (const Mark& mark : block->marks) {
-      if (mark.queue != queue) mark.queue->wait(mark.used);
+    try {
+      for (const Mark& mark : block->marks) {
+        if (mark.queue != queue) mark.queue->wait(mark.used);
+      }
+    } catch (...) {
+      keep(*block);
+      throw;
     }
     return block->memory;
   }
@@ -140,7 +145,7 @@ void CachingAllocator::reset_peak() {
 }
 
 void CachingAllocator::empty() {
-  // One block at a time and with no lock while it waits, so that a failure loses little, and a host
+  // One block at a time and with no lock while it waits, so that a host
   // callback can free its tensors meanwhile.
   for (size_t index = 0;;) {
     std::unique_lock lock(mutex_);
@@ -150,8 +155,15 @@ void CachingAllocator::empty() {
     shelves_[index].pop_front();
     stats_.cached_bytes -= block.bytes;
     lock.unlock();
-    for (const Mark& mark : block.marks) mark.queue->wait(mark.used);
-    release(block.memory);
+    try {
+      for (const Mark& mark : block.marks) mark.queue->wait(mark.used);
+      release(block.memory);
+    } catch (...) {
+      lock.lock();
+      shelves_[index].push_front(block);
+      stats_.cached_bytes += block.bytes;
+      throw;
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include <keen/device/card.h>
 
+#include <absl/cleanup/cleanup.h>
 #include <keen/core/counters.h>
 #include <keen/core/device_names.h>
 #include <keen/core/fail.h>
@@ -7,6 +8,8 @@
 #include <keen/device/drivers.h>
 #include <keen/device/environment.h>
 #include <keen/device/kernel_cache.h>
+#include <keen/device/queues.h>
+#include <keen/device/unloader.h>
 
 namespace keen::detail {
 namespace {
@@ -61,18 +64,43 @@ Queue& Gpu::new_queue() { return start_queue(*this); }
 void Gpu::empty_cache() {
   memory_.empty();
   pinned_.empty();
+  destroy_discarded();
 }
 
-void* Gpu::load(const std::string& name, const std::string& source) {
-  save_kernel_source(name, source);
-  const auto load_image = [&](const std::string& image) {
-    return with_room([&] { return card_->load(name, image); });
+void Gpu::discard(DriverObjects& objects) noexcept {
+  const std::scoped_lock lock(mutex_);
+  discarded_.splice(discarded_.end(), objects);
+}
+
+void Gpu::destroy_discarded() {
+  DriverObjects objects;
+  {
+    const std::scoped_lock lock(mutex_);
+    objects.swap(discarded_);
+  }
+  if (objects.empty()) return;
+  const absl::Cleanup keep_the_rest = [&] { discard(objects); };
+  wait_for_queues(device_);
+  const Entered entered(*card_);
+  objects.clear();
+}
+
+GpuFunction Gpu::load_image(const std::string& name, const std::string& image) {
+  void* kernel = with_room([&] { return card_->load(name, image); });
+  const auto unload = [unloader = dynamic_cast<Unloader*>(card_.get())](void* loaded) {
+    if (unloader != nullptr) unloader->unload(loaded);
   };
+  DriverObjects owner{std::shared_ptr<void>(kernel, unload)};
+  return {kernel, [this, owner = std::move(owner)](void* /*kernel*/) mutable { discard(owner); }};
+}
+
+GpuFunction Gpu::load(const std::string& name, const std::string& source) {
+  save_kernel_source(name, source);
   const std::string key =
       fmt::format("// {} {}\n{}", name_of(device_.type()), properties_.compiler, source);
   if (const std::optional<std::string> cached = read_cached_kernel(name, key)) {
     try {
-      void* kernel = load_image(*cached);
+      GpuFunction kernel = load_image(name, *cached);
       count(Counter::kKernelCacheHits);
       return kernel;
     } catch (const Error& error) {
@@ -85,7 +113,7 @@ void* Gpu::load(const std::string& name, const std::string& source) {
             {{"kernel", name}, {"device", to_string(device_)}});
   const std::string image = card_->compile(name, source);
   write_cached_kernel(name, key, image);
-  return load_image(image);
+  return load_image(name, image);
 }
 
 }  // namespace keen::detail

@@ -3,7 +3,11 @@
 // What the runtime makes of a hardware::Card, whatever its driver.
 
 #include <keen/device/caching_allocator.h>
+#include <keen/device/gpu.h>
 #include <keen/device/hardware.h>
+
+#include <list>
+#include <mutex>
 
 namespace keen::detail {
 
@@ -37,6 +41,9 @@ class CardMemory final : public CachingAllocator {
   hardware::Card& card_;
 };
 
+/// Objects of a driver. It is a list so that they change hands with no allocation.
+using DriverObjects = std::list<std::shared_ptr<void>>;
+
 class Gpu final : public Backend {
  public:
   Gpu(Device device, const hardware::Properties& properties, std::unique_ptr<hardware::Card> card);
@@ -54,6 +61,11 @@ class Gpu final : public Backend {
   hardware::Card& card() const { return *card_; }
   bool uses_libraries() const { return uses_libraries_; }
 
+  /// Takes objects that work may still use, or that this thread cannot destroy. It calls no driver.
+  void discard(DriverObjects& objects) noexcept;
+  /// If there are any, waits for all streams and destroys them.
+  void destroy_discarded();
+
   // The rest need the card to have been entered.
 
   /// Makes a call for which the driver may need memory of its own, and again with the cache emptied
@@ -70,15 +82,19 @@ class Gpu final : public Backend {
   }
 
   /// Compiles `source`, or takes it from the disk cache, and returns its kernel `name`.
-  void* load(const std::string& name, const std::string& source);
+  GpuFunction load(const std::string& name, const std::string& source);
 
  private:
+  GpuFunction load_image(const std::string& name, const std::string& image);
+
   Device device_;
   const hardware::Properties& properties_;
   std::unique_ptr<hardware::Card> card_;
   bool uses_libraries_;
   CardMemory memory_;
   CardMemory pinned_;
+  std::mutex mutex_;
+  DriverObjects discarded_;
   Queue* default_queue_;
 };
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <list>
 #include <map>
+#include <set>
 
 namespace keen::detail {
 namespace {
@@ -18,31 +19,33 @@ namespace {
 template <class Object>
 class OnCard {
  public:
-  OnCard(hardware::Card& card, std::unique_ptr<Object> object)
-      : card_(card), object_(object.release()) {}
+  OnCard(Gpu& gpu, std::unique_ptr<Object> object) : gpu_(gpu), object_(object.get()) {
+    owner_.emplace_back(std::move(object));
+  }
   OnCard(const OnCard&) = delete;
   OnCard& operator=(const OnCard&) = delete;
   ~OnCard() {
     try {
-      const Entered entered(card_);
-      delete object_;
+      const Entered entered(card());
+      owner_.clear();
     } catch (const std::exception&) {
-      // The driver has been unloaded, or takes no calls on this thread.
-      return;
+      // The driver has failed, or takes no calls on this thread.
+      gpu_.discard(owner_);
     }
   }
 
-  hardware::Card& card() const { return card_; }
+  hardware::Card& card() const { return gpu_.card(); }
   Object* get() const { return object_; }
 
  private:
-  hardware::Card& card_;
+  Gpu& gpu_;
   Object* object_;
+  DriverObjects owner_;
 };
 
 class CardTime final : public Timestamp {
  public:
-  CardTime(hardware::Card& card, void* stream) : marker_(card, card.new_marker(true)) {
+  CardTime(Gpu& gpu, void* stream) : marker_(gpu, gpu.card().new_marker(true)) {
     marker_.get()->place(stream);
   }
 
@@ -55,14 +58,17 @@ class CardTime final : public Timestamp {
   OnCard<hardware::Marker> marker_;
 };
 
+using Functions = std::set<GpuFunction>;
+
 class CardGraph final : public GpuGraph {
  public:
-  CardGraph(hardware::Card& card, std::unique_ptr<hardware::Recording> recording)
-      : recording_(card, std::move(recording)) {}
+  CardGraph(Gpu& gpu, std::unique_ptr<hardware::Recording> recording, Functions functions)
+      : functions_(std::move(functions)), recording_(gpu, std::move(recording)) {}
 
   void launch() const override { recording_.get()->launch(running_queue().native_handle()); }
 
  private:
+  Functions functions_;
   OnCard<hardware::Recording> recording_;
 };
 
@@ -82,16 +88,19 @@ class CardQueue final : public GpuQueue {
   void* native_handle() const override { return stream(); }
   void* alarm() const override { return alarm_.on_device(); }
 
-  void* compile(const std::string& name, const std::string& source) override {
+  GpuFunction compile(const std::string& name, const std::string& source) override {
+    // Only loading makes the cache drop kernels, so this keeps up with it.
+    if (capturing == nullptr) gpu_.destroy_discarded();
     return gpu_.load(name, source);
   }
 
-  void launch(void* function, int64_t blocks, int threads,
+  void launch(const GpuFunction& function, int64_t blocks, int threads,
               std::span<const hardware::Argument> arguments) override {
     const bool arms = alarm_.is_fetched() && alarm_.is_among(arguments);
     // Each launch of the graph would have to fetch it, on the stream that it was recorded for.
     if (arms) refuse_in_capture("a kernel that checks values");
-    gpu_.with_room([&] { card_.launch(stream(), function, blocks, threads, arguments); });
+    if (capturing == this) captured_.insert(function);
+    gpu_.with_room([&] { card_.launch(stream(), function.get(), blocks, threads, arguments); });
     if (arms) alarm_.arm();
   }
 
@@ -165,7 +174,7 @@ class CardQueue final : public GpuQueue {
 
   std::shared_ptr<Timestamp> stamp() override {
     const Entered entered(card_);
-    auto time = std::make_shared<CardTime>(card_, stream_);
+    auto time = std::make_shared<CardTime>(gpu_, stream_);
     checkpoint(issue_ticket());
     return time;
   }
@@ -275,6 +284,7 @@ class CardQueue final : public GpuQueue {
       error = std::current_exception();
     }
     capturing = nullptr;
+    Functions functions = std::exchange(captured_, {});
     std::unique_ptr<hardware::Recording> recording;
     try {
       recording = card_.end_recording(capture_stream_);
@@ -282,7 +292,7 @@ class CardQueue final : public GpuQueue {
       if (!error) throw;
     }
     if (error) std::rethrow_exception(error);
-    return std::make_unique<CardGraph>(card_, std::move(recording));
+    return std::make_unique<CardGraph>(gpu_, std::move(recording), std::move(functions));
   }
 
   /// Where this thread's launches go.
@@ -344,6 +354,7 @@ class CardQueue final : public GpuQueue {
   QueueAlarm alarm_;
   std::mutex capture_mutex_;
   void* capture_stream_ = nullptr;
+  Functions captured_;
   std::mutex checkpoint_mutex_;
   std::deque<Checkpoint> checkpoints_;
   std::vector<std::unique_ptr<hardware::Marker>> markers_;

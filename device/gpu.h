@@ -29,7 +29,11 @@ struct Alarm {
   int64_t second;
 };
 
-/// Launches that a driver has recorded, with their arguments.
+/// A loaded kernel, which serves every queue of its device. It is unloaded some time after the last
+/// copy of this has gone and its launches have finished.
+using GpuFunction = std::shared_ptr<void>;
+
+/// Launches that a driver has recorded, with their arguments. It keeps their functions.
 class GpuGraph {
  public:
   virtual ~GpuGraph() = default;
@@ -48,10 +52,9 @@ class GpuQueue : public Queue {
   void finish() final { wait(issue_ticket()); }
 
   virtual const hardware::Properties& properties() const = 0;
-  /// Compiles `source`, or takes it from the disk cache, and returns its kernel `name`. That serves
-  /// every queue of the device, for the rest of the process.
-  virtual void* compile(const std::string& name, const std::string& source) = 0;
-  virtual void launch(void* function, int64_t blocks, int threads,
+  /// Compiles `source`, or takes it from the disk cache, and returns its kernel `name`.
+  virtual GpuFunction compile(const std::string& name, const std::string& source) = 0;
+  virtual void launch(const GpuFunction& function, int64_t blocks, int threads,
                       std::span<const hardware::Argument> arguments) = 0;
   /// Returns false, having enqueued nothing, unless the driver has a library that takes it.
   virtual bool multiply(const hardware::Product& product) = 0;

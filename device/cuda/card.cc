@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <keen/core/fail.h>
 #include <keen/device/dialects.h>
+#include <keen/device/unloader.h>
 
 #include <mutex>
 #include <set>
@@ -61,7 +62,17 @@ class Graph final : public hardware::Recording {
   CUgraphExec handle_ = nullptr;
 };
 
-class Card final : public hardware::Card {
+struct Module {
+  explicit Module(const std::string& image) { KEEN_CUDA(cuModuleLoadData, &handle, image.c_str()); }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module() { driver().cuModuleUnload(handle); }
+
+  CUmodule handle = nullptr;
+  CUfunction function = nullptr;
+};
+
+class Card final : public hardware::Card, public Unloader {
  public:
   Card(CUdevice handle, const Compiler& compiler, std::string target)
       : handle_(handle), compiler_(compiler), target_(std::move(target)) {
@@ -135,18 +146,17 @@ class Card final : public hardware::Card {
   }
 
   void* load(const std::string& name, const std::string& image) override {
-    CUmodule module = nullptr;
-    KEEN_CUDA(cuModuleLoadData, &module, image.c_str());
-    CUfunction function = nullptr;
-    KEEN_CUDA(cuModuleGetFunction, &function, module, name.c_str());
-    return function;
+    auto module = std::make_unique<Module>(image);
+    KEEN_CUDA(cuModuleGetFunction, &module->function, module->handle, name.c_str());
+    return module.release();
   }
+  void unload(void* kernel) noexcept override { delete static_cast<Module*>(kernel); }
 
   void launch(void* stream, void* kernel, int64_t blocks, int threads,
               std::span<const hardware::Argument> arguments) override {
     check_grid(blocks, INT32_MAX);
-    KEEN_CUDA(cuLaunchKernel, static_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, 0,
-              as_stream(stream), pointers_to(arguments).data(), nullptr);
+    KEEN_CUDA(cuLaunchKernel, static_cast<Module*>(kernel)->function, blocks, 1, 1, threads, 1, 1,
+              0, as_stream(stream), pointers_to(arguments).data(), nullptr);
   }
 
   void* new_stream() override {

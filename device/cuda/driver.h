@@ -47,6 +47,7 @@ struct Driver {
   KEEN_IMPORT(cuEventQuery);
   KEEN_IMPORT(cuEventSynchronize);
   KEEN_IMPORT(cuModuleLoadData);
+  KEEN_IMPORT(cuModuleUnload);
   KEEN_IMPORT(cuModuleGetFunction);
   KEEN_IMPORT(cuLaunchKernel);
   /// CUDA 13's header asks for a second version, which drivers before 12.8 lack. Every driver has

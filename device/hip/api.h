@@ -44,6 +44,7 @@
   F(hipEventSynchronize, int(void*))                                                               \
   F(hipEventElapsedTime, int(float*, void*, void*))                                                \
   F(hipModuleLoadData, int(void**, const void*))                                                   \
+  F(hipModuleUnload, int(void*)) \
   F(hipModuleGetFunction, int(void**, void*, const char*))                                         \
   F(hipModuleLaunchKernel, int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
                                unsigned, void*, void**, void**))

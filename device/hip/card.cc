@@ -3,9 +3,9 @@
 #include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 #include <keen/device/dialects.h>
+#include <keen/device/unloader.h>
 
 #include <bit>
-#include <list>
 #include <mutex>
 #include <set>
 
@@ -64,7 +64,21 @@ class Graph final : public hardware::Recording {
   void* handle_ = nullptr;
 };
 
-class Card final : public hardware::Card {
+struct Module {
+  explicit Module(std::string bytes) : image(std::move(bytes)) {
+    KEEN_HIP(hipModuleLoadData, &handle, image.c_str());
+  }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module() { runtime().hipModuleUnload(handle); }
+
+  /// The runtime may go on reading it.
+  std::string image;
+  void* handle = nullptr;
+  void* function = nullptr;
+};
+
+class Card final : public hardware::Card, public Unloader {
  public:
   Card(int index, const Compiler& compiler, std::string architecture)
       : index_(index), compiler_(compiler), architecture_(std::move(architecture)) {}
@@ -133,24 +147,18 @@ class Card final : public hardware::Card {
   }
 
   void* load(const std::string& name, const std::string& image) override {
-    std::list<std::string> kept{image};
-    void* module = nullptr;
-    KEEN_HIP(hipModuleLoadData, &module, kept.back().c_str());
-    {
-      const std::scoped_lock lock(mutex_);
-      images_.splice(images_.end(), kept);
-    }
-    void* function = nullptr;
-    KEEN_HIP(hipModuleGetFunction, &function, module, name.c_str());
-    return function;
+    auto module = std::make_unique<Module>(image);
+    KEEN_HIP(hipModuleGetFunction, &module->function, module->handle, name.c_str());
+    return module.release();
   }
+  void unload(void* kernel) noexcept override { delete static_cast<Module*>(kernel); }
 
   void launch(void* stream, void* kernel, int64_t blocks, int threads,
               std::span<const hardware::Argument> arguments) override {
     // AMD's grids count threads, in 32 bits.
     check_grid(blocks, UINT32_MAX / threads);
-    KEEN_HIP(hipModuleLaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, stream,
-             pointers_to(arguments).data(), nullptr);
+    KEEN_HIP(hipModuleLaunchKernel, static_cast<Module*>(kernel)->function, blocks, 1, 1, threads,
+             1, 1, 0, stream, pointers_to(arguments).data(), nullptr);
   }
 
   void* new_stream() override {
@@ -199,8 +207,6 @@ class Card final : public hardware::Card {
   std::string architecture_;
   std::mutex mutex_;
   std::set<int> peers_;
-  /// A module may go on reading the bytes that it was loaded from.
-  std::list<std::string> images_;
 };
 
 }  // namespace

@@ -5,10 +5,10 @@
 #include <keen/device/opencl/buffers.h>
 #include <keen/device/opencl/clblast.h>
 #include <keen/device/opencl/events.h>
+#include <keen/device/unloader.h>
 
 #include <atomic>
 #include <bit>
-#include <list>
 #include <map>
 
 namespace keen::detail::opencl {
@@ -23,7 +23,7 @@ struct Function {
   std::mutex mutex;
 };
 
-class Card final : public hardware::Card {
+class Card final : public hardware::Card, public Unloader {
  public:
   explicit Card(const CardFacts& facts) : facts_(facts) {
     const cl_context_properties properties[] = {
@@ -59,9 +59,10 @@ class Card final : public hardware::Card {
     std::unique_lock lock(mutex_);
     const auto entry = pinned_.extract(memory);
     lock.unlock();
-    KEEN_OPENCL(clEnqueueUnmapMemObject, mapping_queue_, entry.mapped().get(), memory, 0, nullptr,
-                nullptr);
-    KEEN_OPENCL(clFlush, mapping_queue_);
+    // The buffer goes whatever these say, and an error would have the caller keep the memory.
+    api().clEnqueueUnmapMemObject(mapping_queue_, entry.mapped().get(), memory, 0, nullptr,
+                                  nullptr);
+    api().clFlush(mapping_queue_);
   }
 
   std::string describe_memory() override {
@@ -118,9 +119,9 @@ class Card final : public hardware::Card {
     build(program.get(), name);
     Owned<cl_kernel> kernel(KEEN_OPENCL_CREATE(clCreateKernel, program.get(), name.c_str()));
     check_limits(kernel.get(), name);
-    const std::scoped_lock lock(mutex_);
-    return &functions_.emplace_back(std::move(kernel));
+    return new Function(std::move(kernel));
   }
+  void unload(void* kernel) noexcept override { delete static_cast<Function*>(kernel); }
 
   void launch(void* stream, void* kernel, int64_t blocks, int threads,
               std::span<const hardware::Argument> arguments) override {
@@ -222,7 +223,6 @@ class Card final : public hardware::Card {
   std::atomic<size_t> used_{0};
   std::atomic<unsigned> launches_{0};
   std::mutex mutex_;
-  std::list<Function> functions_;
   std::map<void*, Owned<cl_mem>> pinned_;
   std::map<void*, HostCalls> host_calls_;
 };

@@ -1,6 +1,7 @@
 #include <keen/graph/gpu/plan.h>
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/container/inlined_vector.h>
 #include <keen/core/counters.h>
 #include <keen/core/logging.h>
 #include <keen/device/modes.h>
@@ -12,7 +13,6 @@
 #include <keen/ops/gpu/copy_many.h>
 #include <keen/ops/gpu/kernel.h>
 
-#include <absl/container/inlined_vector.h>
 #include <algorithm>
 #include <map>
 

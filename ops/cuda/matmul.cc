@@ -1,5 +1,6 @@
 #include <keen/ops/cuda/matmul.h>
 
+#include <keen/core/logging.h>
 #include <keen/device/modes.h>
 #include <keen/ops/cuda/cublaslt.h>
 #include <keen/ops/cuda/plan_cache.h>
@@ -8,7 +9,6 @@
 #include <keen/ops/gpu/first_use.h>
 #include <keen/ops/primitives/matmul.h>
 
-#include <keen/core/logging.h>
 #include <bit>
 
 namespace keen::detail::cuda {

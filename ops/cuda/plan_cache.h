@@ -1,11 +1,12 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include <absl/hash/hash.h>
 #include <keen/core/counters.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <unordered_map>
 
 namespace keen::detail::cuda {
 
@@ -40,7 +41,8 @@ class PlanCache {
         [](const auto& a, const auto& b) { return a.second.last_use < b.second.last_use; }));
   }
 
-  absl::flat_hash_map<Key, Entry> entries_;
+  /// Abseil's table would not survive a failed allocation.
+  std::unordered_map<Key, Entry, absl::Hash<Key>> entries_;
   uint64_t clock_ = 0;
 };
 

@@ -1,6 +1,5 @@
 #include <keen/ops/gpu/first_use.h>
 
-#include <absl/container/flat_hash_set.h>
 #include <keen/core/fail.h>
 #include <keen/core/geometry.h>
 #include <keen/device/drivers.h>
@@ -9,6 +8,8 @@
 #include <bit>
 #include <cmath>
 #include <deque>
+#include <mutex>
+#include <set>
 #include <shared_mutex>
 
 namespace keen::detail::gpu {
@@ -60,7 +61,7 @@ struct Compared {
 struct Record {
   std::shared_mutex mutex;
   /// With the type and the index of the device.
-  absl::flat_hash_set<std::tuple<const char*, Dtype, uint32_t, DeviceType, int>> uses;
+  std::set<std::tuple<const char*, Dtype, uint32_t, DeviceType, int>> uses;
   /// An alarm may point to any of these.
   std::deque<Compared> compared;
 };

@@ -83,7 +83,7 @@ void FusedMap::launch(Inputs inputs, std::span<const Tensor> results) const {
         !is_aligned(array, std::min<int64_t>(16, lanes * array.element_size())))
       lanes = 1;
   };
-  Kernel kernel(*source_);
+  Kernel kernel(source_);
   kernel.type("T", type_).include(formula_functions());
   if (type_ == kFloat64) kernel.include(kNoSpills);
   std::vector<Shape> strides;

@@ -40,7 +40,7 @@ class FusedMap {
  private:
   std::vector<Reading> readings_;
   Dtype type_;
-  const Template* source_;
+  std::shared_ptr<const Template> source_;
 };
 
 }  // namespace keen::detail::gpu

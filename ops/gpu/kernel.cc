@@ -2,16 +2,13 @@
 
 #include <absl/container/inlined_vector.h>
 #include <keen/core/fail.h>
-#include <keen/ops/gpu/arrays.h>
-#include <keen/ops/gpu/source.h>
-
 #include <keen/core/logging.h>
+#include <keen/ops/gpu/arrays.h>
+#include <keen/ops/gpu/functions.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <mutex>
-#include <shared_mutex>
-#include <unordered_map>
 
 namespace keen::detail::gpu {
 namespace {
@@ -41,73 +38,13 @@ struct Dimension {
   std::array<int64_t, Layout::kMostArrays> strides;
 };
 
-/// What selects a kernel, beside its parameters.
-struct Variant {
-  const Template* source;
-  const hardware::Properties* device;
-  int threads;
-  bool is_wide;
-
-  friend bool operator==(const Variant&, const Variant&) = default;
-};
-
-/// The kernels that have been loaded. There are only so many: sizes select none but whole kernels,
-/// and a graph has a budget for those.
-class Functions {
- public:
-  static void* get(GpuQueue& queue, const Variant& variant,
-                   std::span<const Kernel::Parameter> parameters) {
-    static auto& self = *new Functions;
-    const size_t hash = hash_of(variant, parameters);
-    if (void* function = self.find(hash, variant, parameters)) return function;
-    // With no lock, so that one thread's compiling stops no other's launches.
-    void* function = queue.compile(kernel_name(*variant.source),
-                                   write_source(*variant.source, parameters, *variant.device,
-                                                variant.threads, variant.is_wide));
-    const std::scoped_lock lock(self.mutex_);
-    self.entries_.emplace(hash, Entry{variant, {parameters.begin(), parameters.end()}, function});
-    return function;
-  }
-
- private:
-  struct Entry {
-    Variant variant;
-    std::vector<Kernel::Parameter> parameters;
-    void* function;
-  };
-
-  static size_t hash_of(const Variant& variant, std::span<const Kernel::Parameter> parameters) {
-    size_t hash = reinterpret_cast<size_t>(variant.source) + variant.threads;
-    for (const Kernel::Parameter& parameter : parameters) {
-      hash = (std::rotl(hash, 23) ^
-              (parameter.detail * 256 + static_cast<size_t>(parameter.dtype) * 16 +
-               static_cast<size_t>(parameter.kind))) *
-             0x9E3779B97F4A7C15;
-    }
-    return hash;
-  }
-
-  void* find(size_t hash, const Variant& variant, std::span<const Kernel::Parameter> parameters) {
-    const std::shared_lock lock(mutex_);
-    for (auto [at, end] = entries_.equal_range(hash); at != end; ++at) {
-      const Entry& entry = at->second;
-      if (entry.variant == variant && std::ranges::equal(entry.parameters, parameters))
-        return entry.function;
-    }
-    return nullptr;
-  }
-
-  std::shared_mutex mutex_;
-  std::unordered_multimap<size_t, Entry> entries_;
-};
-
 int64_t number_of(const void* pointer) { return reinterpret_cast<intptr_t>(pointer); }
 
 }  // namespace
 
 Kernel& Kernel::add(Parameter parameter, const void* bytes, size_t size) {
   if (parameter_count_ + 2 > kMostParameters || byte_count_ + size + sizeof(Alarm) > kMostBytes) {
-    fail(ErrorKind::kValue, "launch", "the kernel {} has too many arguments", source_.name);
+    fail(ErrorKind::kValue, "launch", "the kernel {} has too many arguments", source_->name);
   }
   parameters_[parameter_count_++] = parameter;
   if (size == 0) return *this;
@@ -130,7 +67,7 @@ Kernel& Kernel::text(const char* name, const char* text) {
   return add({Kind::kText, {}, name, number_of(text)});
 }
 Kernel& Kernel::type(const char* name, Dtype dtype) {
-  if (dtype == kFloat64) check_has_float64(source_.name);
+  if (dtype == kFloat64) check_has_float64(source_->name);
   return add({Kind::kType, info(dtype).compute, name, 0});
 }
 Kernel& Kernel::include(const char* source) {
@@ -141,9 +78,9 @@ Kernel& Kernel::array(const char* name, const Tensor& tensor, Dtype dtype, bool 
   const Header& header = header_of(tensor);
   if (header.device != running_queue().device()) {
     fail(ErrorKind::kDevice, "launch", "the array {} of the kernel {} is on {}, not on {}", name,
-         source_.name, header.device, running_queue().device());
+         source_->name, header.device, running_queue().device());
   }
-  if (dtype == kFloat64) check_has_float64(source_.name);
+  if (dtype == kFloat64) check_has_float64(source_->name);
   int64_t extent = 1;
   for (size_t dim = 0; dim < header.rank; ++dim)
     extent += word(header.sizes()[dim]) * std::abs(word(header.strides()[dim]));
@@ -231,11 +168,11 @@ void Kernel::launch(int64_t blocks, int threads) {
       fail(ErrorKind::kDevice, "launch",
            "the kernel {} needs {} bytes of arguments, and {} allows {}; contiguous() inputs, or "
            "fewer dimensions, need fewer",
-           source_.name, bytes, queue.device(), card.argument_bytes);
+           source_->name, bytes, queue.device(), card.argument_bytes);
     }
   }
-  void* function = Functions::get(queue, {&source_, &card, threads, is_wide}, parameters);
-  log_kernel("launch", source_.name);
+  const GpuFunction function = function_for(queue, {source_, &card, threads, is_wide}, parameters);
+  log_kernel("launch", source_->name);
   queue.launch(function, blocks, threads, {arguments_.data(), argument_count_});
 }
 

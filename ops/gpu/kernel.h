@@ -18,10 +18,11 @@
 #include <keen/ops/gpu/layout.h>
 
 #include <array>
+#include <memory>
 
 namespace keen::detail::gpu {
 
-/// It is known by its address, so it must be a constant with static storage.
+/// It is known by its address, so it must be a constant with static storage, or be shared.
 struct Template {
   const char* name;
   /// Macros, types and DEVICE functions. They see the constants, types and texts.
@@ -34,7 +35,9 @@ inline constexpr int kThreads = 256;
 /// A name or a text given here is known by its address too, and must last as long as the process.
 class Kernel {
  public:
-  explicit Kernel(const Template& source) : source_(source) {}
+  /// The pointer to a constant owns nothing, and so costs no counting.
+  explicit Kernel(const Template& source) : source_(std::shared_ptr<void>(), &source) {}
+  explicit Kernel(std::shared_ptr<const Template> source) : source_(std::move(source)) {}
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
 
@@ -123,7 +126,7 @@ class Kernel {
   Kernel& add(Parameter parameter, const void* bytes = nullptr, size_t size = 0);
   void reach(int64_t index);
 
-  const Template& source_;
+  std::shared_ptr<const Template> source_;
   size_t parameter_count_ = 0;
   size_t argument_count_ = 0;
   size_t byte_count_ = 0;

@@ -59,10 +59,19 @@ void upload(const Tensor& destination, const Tensor& source) {
     staged = is_large || pinned == nullptr ? like(source, kCPU) : like(source, kCPU, pinned);
     copy_elements(staged, source);
   }
-  receive(destination, staged);
   // The driver does not promise to have read even pageable memory when it returns.
-  staged.is_pinned() ? note_use(queue, queue.issue_ticket(), staged, Access::kRead)
-                     : queue.finish();
+  const auto protect_staged = [&] {
+    staged.is_pinned() ? note_use(queue, queue.issue_ticket(), staged, Access::kRead)
+                       : queue.finish();
+  };
+  try {
+    receive(destination, staged);
+  } catch (...) {
+    // The bytes may be under way, if it is their conversion that has failed.
+    protect_staged();
+    throw;
+  }
+  protect_staged();
 }
 
 void download(const Tensor& destination, const Tensor& source) {

@@ -117,9 +117,9 @@ constexpr char kAfterRule[] = R"(
 )";
 
 const Template& update_template() {
-  static const Template* const source =
-      written_template("update", "", std::string(kBeforeRule) + kRule + kAfterRule);
-  return *source;
+  static const auto* const body = new std::string(std::string(kBeforeRule) + kRule + kAfterRule);
+  static const Template source{"update", "", body->c_str()};
+  return source;
 }
 
 constexpr size_t kSlots = 48;

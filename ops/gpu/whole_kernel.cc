@@ -281,7 +281,7 @@ bool WholeKernel::is_new() const { return !has_been_written(body_); }
 void WholeKernel::keep() { source_ = written_template("whole_graph", step_helpers(), body_); }
 
 void WholeKernel::launch(std::span<const Tensor* const> tensors, const Launch* update) const {
-  Kernel kernel(*source_);
+  Kernel kernel(source_);
   kernel.type("T", type_).include(formula_functions());
   if (type_ == kFloat64) kernel.include(kNoSpills);
   for (size_t i = 0; i < roles_.size(); ++i) {

@@ -44,9 +44,9 @@ class WholeKernel {
     return position < roles_.size() && roles_[position] == kOut;
   }
 
-  /// Whether no kernel with this source has been kept.
+  /// Whether no kernel with this source is kept.
   bool is_new() const;
-  /// Makes it ready to launch. Its source then stays for the rest of the process.
+  /// Makes it ready to launch.
   void keep();
 
   /// On the running queue. `update` is the call of the optimiser's op, if there is one.
@@ -62,7 +62,7 @@ class WholeKernel {
   std::vector<Role> roles_;
   const UpdateRule* update_ = nullptr;
   std::string body_;
-  const Template* source_ = nullptr;
+  std::shared_ptr<const Template> source_;
 };
 
 /// Where an element lies in the part of its array that one of `rows` blocks has, which is the same

@@ -10,7 +10,7 @@ namespace {
 
 struct Written {
   std::mutex mutex;
-  std::map<std::string, Template> by_body;
+  std::map<std::string, std::shared_ptr<Template>> by_body;
 };
 
 Written& written() {
@@ -31,11 +31,16 @@ const char* numbered(char letter, size_t number) {
   return names->at(number * kLetters + (letter - 'a')).c_str();
 }
 
-const Template* written_template(const char* name, const char* helpers, const std::string& body) {
+std::shared_ptr<const Template> written_template(const char* name, const char* helpers,
+                                                 const std::string& body) {
   const std::scoped_lock lock(written().mutex);
-  const auto [entry, is_new] = written().by_body.try_emplace(body);
-  if (is_new) entry->second = {name, helpers, entry->first.c_str()};
-  return &entry->second;
+  auto& by_body = written().by_body;
+  if (const auto found = by_body.find(body); found != by_body.end()) return found->second;
+  if (by_body.size() >= kMostWritten)
+    std::erase_if(by_body, [](const auto& entry) { return entry.second.use_count() == 1; });
+  const auto& [text, source] = *by_body.emplace(body, std::make_shared<Template>()).first;
+  *source = {name, helpers, text.c_str()};
+  return source;
 }
 
 bool has_been_written(const std::string& body) {

@@ -7,7 +7,6 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(cuda_test ${sources})
 target_link_libraries(cuda_test PRIVATE keen_testing keen_sim_cuda keen_sim_nvrtc absl::flat_hash_map absl::inlined_vector)
 add_dependencies(cuda_test keen_simulator)
-keen_uses_hash_tables(products_test.cc)
 
 set(sources_dir ${CMAKE_CURRENT_BINARY_DIR}/sources)
 set(cache KEEN_KERNEL_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels)

@@ -178,6 +178,21 @@ TEST(CudaDriver, SaysAtExitThatADeviceHasFailed) {
   });
 }
 
+TEST(CudaDriver, FinishesAtExitWhatStreamsOfTheCpuAndTheGpuHaveQueued) {
+  expect_in_new_process({}, "both have finished", [] {
+    static std::atomic<int> finished = 0;
+    const Stream worker(kCPU), side(kCUDA);
+    const Tensor x = (StreamGuard(side), ones({64}, kCUDA) * 2);
+    const Tensor y = (StreamGuard(worker), ones({300, 300}).matmul(ones({300, 300})));
+    for (const Stream* stream : {&worker, &side}) {
+      stream->enqueue([] {
+        if (++finished == 2) std::cerr << "both have finished";
+      });
+    }
+    return "";
+  });
+}
+
 TEST(CudaDriver, BoundsItsCache) {
   expect_in_new_process({}, "bounded", [] {
     size_t most = 0;

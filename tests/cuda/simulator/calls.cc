@@ -13,6 +13,7 @@ namespace {
 
 struct Tally {
   long calls = 0;
+  long refusals = 0;
   int skip = 0;
   int times = 0;
   int code = 0;
@@ -69,6 +70,12 @@ void count_call(std::string_view function) {
   ++ledger[function].calls;
 }
 
+void count_refusal(std::string_view function) {
+  auto& ledger = immortal<Ledger>();
+  const std::lock_guard guard(ledger.lock);
+  ++ledger[function].refusals;
+}
+
 void count_wait() {
   auto& ledger = immortal<Ledger>();
   const std::lock_guard guard(ledger.lock);
@@ -96,13 +103,19 @@ extern "C" void keen_sim_fail(const char* function, int skip, int times, int cod
   auto& ledger = immortal<Ledger>();
   const std::lock_guard guard(ledger.lock);
   Tally& tally = ledger[function];
-  tally = {tally.calls, skip, times, code};
+  tally = {tally.calls, tally.refusals, skip, times, code};
 }
 
 extern "C" long keen_sim_calls(const char* function) {
   auto& ledger = immortal<Ledger>();
   const std::lock_guard guard(ledger.lock);
   return ledger[function].calls;
+}
+
+extern "C" long keen_sim_successes(const char* function) {
+  auto& ledger = immortal<Ledger>();
+  const std::lock_guard guard(ledger.lock);
+  return ledger[function].calls - ledger[function].refusals;
 }
 
 extern "C" long keen_sim_waits() {

@@ -37,6 +37,7 @@ inline void require(bool condition, int code, const char* reason = "") {
 }
 
 void count_call(std::string_view function);
+void count_refusal(std::string_view function);
 void count_wait();
 
 /// Counts a call, and throws a Refusal if a test has asked for it to fail.
@@ -53,6 +54,7 @@ Status answer(const char* function, const Body& body) {
     body();
     return Status{};
   } catch (const Refusal& refusal) {
+    count_refusal(function);
     return static_cast<Status>(refusal.code);
   }
 }

@@ -28,6 +28,8 @@ void keen_sim_fail(const char* function, int skip, int times, int code);
 /// How often it has been called, failures included. "real:cudnnBackendFinalize" counts the calls
 /// that were passed on to NVIDIA's own library.
 long keen_sim_calls(const char* function);
+/// How many of those returned no error.
+long keen_sim_successes(const char* function);
 
 /// How many calls have made the host wait for a device, whether or not that had work left: those
 /// that synchronise, that free memory, or that copy to pageable memory.

@@ -128,6 +128,15 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* bytes) {
   });
 }
 
+CUresult cuModuleUnload(CUmodule module) {
+  return drive(__func__, [&] {
+    CUfunction function = *modules().find(module, "module", CUDA_ERROR_INVALID_HANDLE);
+    find_function(function);
+    functions().remove(function);
+    modules().remove(module);
+  });
+}
+
 CUresult cuModuleGetFunction(CUfunction* handle, CUmodule module, const char* name) {
   return drive(__func__, [&] {
     require_value(handle != nullptr && name != nullptr);
@@ -150,6 +159,8 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned blocks_x, unsigned blocks_y,
     require_value(values == nullptr || extra == nullptr);
     if (extra != nullptr) violation("cuLaunchKernel: arguments in one buffer are not simulated");
     auto run = [=, arguments = Arguments(*function.kernel, values), turn = next_turn()]() mutable {
+      functions().find(handle, "function of a queued or captured launch",
+                       CUDA_ERROR_INVALID_HANDLE);
       run_grid(*function.kernel, blocks, threads, arguments.addresses().data(), turn);
     };
     const std::string name = std::string("kernel ") + function.kernel->name;

@@ -203,6 +203,8 @@ int hipModuleLoadData(void** module, const void* image) {
   PASS_ON(cuModuleLoadData(into<CUmodule>(module), image));
 }
 
+int hipModuleUnload(void* module) { PASS_ON(cuModuleUnload(as<CUmodule>(module))); }
+
 int hipModuleGetFunction(void** function, void* module, const char* name) {
   PASS_ON(cuModuleGetFunction(into<CUfunction>(function), as<CUmodule>(module), name));
 }
