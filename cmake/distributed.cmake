@@ -39,10 +39,9 @@ list(APPEND keen_parts distributed)
 add_dependencies(keen_libraries keen_distributed)
 target_link_libraries(keen_distributed
   PUBLIC keen
-  PRIVATE absl::flat_hash_map absl::inlined_vector absl::strings ${CMAKE_DL_LIBS})
+  PRIVATE absl::inlined_vector absl::strings ${CMAKE_DL_LIBS})
 target_compile_options(keen_distributed PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden -fno-plt)
 target_link_options(keen_distributed PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
-keen_uses_hash_tables(distributed/buckets.cc distributed/data_parallel.cc)
 
 # Only these see the headers, so that nothing else is compiled again when they are installed.
 if(keen_has_mpi)

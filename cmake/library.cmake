@@ -75,7 +75,7 @@ target_include_directories(keen SYSTEM PRIVATE
 target_link_libraries(keen
   INTERFACE keen_headers
   PRIVATE fmt::fmt Threads::Threads
-          absl::any_invocable absl::cleanup absl::flat_hash_map absl::function_ref absl::inlined_vector
+          absl::any_invocable absl::cleanup absl::function_ref absl::hash absl::inlined_vector
           absl::strings hwy::hwy
           nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
           ${KEEN_DW_LIBRARY} ${KEEN_ZIP_LIBRARY} ${CMAKE_DL_LIBS})
@@ -112,21 +112,3 @@ else()
   message(NOTICE "keen: building without oneDNN 3. Everything works, but float32 convolutions "
                  "take up to about 2.5 times as long; see docs/performance.md.")
 endif()
-
-# Lets sources that use Abseil's hash tables build with sanitisers.
-function(keen_uses_hash_tables)
-  if(NOT KEEN_SANITIZE)
-    return()
-  endif()
-  # Under AddressSanitizer the tables would get another layout than the installed library has.
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_DEFINITIONS NDEBUG_SANITIZER)
-  # With the checks for null on, g++ no longer takes a function's address for a constant that is not
-  # null, as the tables need. AddressSanitizer still reports a null access in these files.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    set_source_files_properties(${ARGN} PROPERTIES
-      COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
-  endif()
-endfunction()
-
-keen_uses_hash_tables(autograd/engine.cc autograd/grad.cc autograd/handover.cc ops/cpu/onednn.cc
-  ops/cuda/convolution.cc ops/cuda/matmul.cc ops/gpu/first_use.cc)

@@ -9,7 +9,6 @@
 #include <keen/device/environment.h>
 #include <keen/device/kernel_cache.h>
 #include <keen/device/queues.h>
-#include <keen/device/unloader.h>
 
 namespace keen::detail {
 namespace {
@@ -87,9 +86,7 @@ void Gpu::destroy_discarded() {
 
 GpuFunction Gpu::load_image(const std::string& name, const std::string& image) {
   void* kernel = with_room([&] { return card_->load(name, image); });
-  const auto unload = [unloader = dynamic_cast<Unloader*>(card_.get())](void* loaded) {
-    if (unloader != nullptr) unloader->unload(loaded);
-  };
+  const auto unload = [card = card_.get()](void* loaded) { card->unload(loaded); };
   DriverObjects owner{std::shared_ptr<void>(kernel, unload)};
   return {kernel, [this, owner = std::move(owner)](void* /*kernel*/) mutable { discard(owner); }};
 }

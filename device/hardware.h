@@ -125,8 +125,10 @@ class Card {
 
   /// Turns a source with one kernel into bytes, which may be loaded by a later process.
   virtual std::string compile(const std::string& name, const std::string& source) = 0;
-  /// Returns what launch() takes, which lasts as the card does.
+  /// Returns what launch() takes.
   virtual void* load(const std::string& name, const std::string& image) = 0;
+  /// Takes back what load() returned, once it has left Keen's cache and no work uses it.
+  virtual void unload(void* /*kernel*/) noexcept {}
   /// The arguments last only for the call.
   virtual void launch(void* stream, void* kernel, int64_t blocks, int threads,
                       std::span<const Argument> arguments) = 0;

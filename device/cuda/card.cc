@@ -3,7 +3,6 @@
 #include <absl/cleanup/cleanup.h>
 #include <keen/core/fail.h>
 #include <keen/device/dialects.h>
-#include <keen/device/unloader.h>
 
 #include <mutex>
 #include <set>
@@ -72,7 +71,7 @@ struct Module {
   CUfunction function = nullptr;
 };
 
-class Card final : public hardware::Card, public Unloader {
+class Card final : public hardware::Card {
  public:
   Card(CUdevice handle, const Compiler& compiler, std::string target)
       : handle_(handle), compiler_(compiler), target_(std::move(target)) {

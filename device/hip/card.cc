@@ -3,7 +3,6 @@
 #include <absl/cleanup/cleanup.h>
 #include <fmt/format.h>
 #include <keen/device/dialects.h>
-#include <keen/device/unloader.h>
 
 #include <bit>
 #include <mutex>
@@ -78,7 +77,7 @@ struct Module {
   void* function = nullptr;
 };
 
-class Card final : public hardware::Card, public Unloader {
+class Card final : public hardware::Card {
  public:
   Card(int index, const Compiler& compiler, std::string architecture)
       : index_(index), compiler_(compiler), architecture_(std::move(architecture)) {}

@@ -5,7 +5,6 @@
 #include <keen/device/opencl/buffers.h>
 #include <keen/device/opencl/clblast.h>
 #include <keen/device/opencl/events.h>
-#include <keen/device/unloader.h>
 
 #include <atomic>
 #include <bit>
@@ -23,7 +22,7 @@ struct Function {
   std::mutex mutex;
 };
 
-class Card final : public hardware::Card, public Unloader {
+class Card final : public hardware::Card {
  public:
   explicit Card(const CardFacts& facts) : facts_(facts) {
     const cl_context_properties properties[] = {

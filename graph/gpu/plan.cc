@@ -314,7 +314,8 @@ void GpuPlan::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) 
     for (Segment& segment : segments_) {
       if (segment.can_be_captured) capture(segment);
     }
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
+    // The run has had its effects, and must not throw now.
     write_log(LogLevel::kWarning, "capture",
               {{"device", to_string(device_)}, {"error", error.what()}});
   }

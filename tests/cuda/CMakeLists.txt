@@ -5,7 +5,7 @@ add_subdirectory(simulator)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(cuda_test ${sources})
-target_link_libraries(cuda_test PRIVATE keen_testing keen_sim_cuda keen_sim_nvrtc absl::flat_hash_map absl::inlined_vector)
+target_link_libraries(cuda_test PRIVATE keen_testing keen_sim_cuda keen_sim_nvrtc absl::hash absl::inlined_vector)
 add_dependencies(cuda_test keen_simulator)
 
 set(sources_dir ${CMAKE_CURRENT_BINARY_DIR}/sources)
@@ -61,7 +61,7 @@ add_simulated_test(cuda_ops_wide COMMAND keen_command selftest --device cuda --s
 
 file(GLOB sources CONFIGURE_DEPENDS real/*_test.cc)
 add_executable(cuda_real_test ${sources})
-target_link_libraries(cuda_real_test PRIVATE keen_testing keen_cuda_headers absl::flat_hash_map absl::inlined_vector)
+target_link_libraries(cuda_real_test PRIVATE keen_testing keen_cuda_headers absl::hash absl::inlined_vector)
 find_file(KEEN_CUDA_STUB libcuda.so PATHS ${KEEN_cuda_DIR}/../lib/stubs ${KEEN_cuda_DIR}/../lib64/stubs NO_DEFAULT_PATH)
 target_compile_definitions(cuda_real_test PRIVATE KEEN_CUDA_STUB="${KEEN_CUDA_STUB}")
 
