@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 #include <keen/io/json.h>
+#include <keen/io/utf8.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -19,30 +20,7 @@ std::string message_of(int code) {
   return reinterpret_cast<const char*>(text.data());
 }
 
-/// The bytes of the first character, or 0 if it is not one.
-size_t character_length(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return 1;
-  const size_t length = std::countl_one(first);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = first & (0x7F >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xC0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3F);
-  }
-  constexpr std::array<uint32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
-  return code >= kLeast[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length
-                                                                                        : 0;
-}
-
 }  // namespace
-
-size_t valid_utf8_length(std::string_view text) {
-  size_t valid = 0;
-  for (size_t length = 1; valid < text.size() && length > 0; valid += length)
-    length = character_length(text.substr(valid));
-  return valid;
-}
 
 Pattern::Pattern(const std::string& expression) {
   // PCRE2's \s has U+180E, which Unicode's white space, and so Hugging Face's, has not.
@@ -68,7 +46,7 @@ void Pattern::split(std::string_view text,
   if (match == nullptr) fail(ErrorKind::kMemory, kOp, "there is no memory for a match");
   const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match.get());
   while (!text.empty()) {
-    const size_t valid = valid_utf8_length(text);
+    const size_t valid = utf8_start(text).size();
     size_t done = 0;
     while (done < valid) {
       const auto find = [&](uint32_t flags) {

@@ -9,9 +9,6 @@ struct pcre2_real_code_8;
 
 namespace keen::detail {
 
-/// How many bytes from the start of `text` are whole, valid characters of UTF-8.
-size_t valid_utf8_length(std::string_view text);
-
 /// A regular expression over Unicode, as tokenizer.json has them. Any thread may use it.
 class Pattern {
  public:

@@ -1,6 +1,7 @@
 #include <keen/models/tokenizer.h>
 
 #include <absl/strings/ascii.h>
+#include <keen/io/utf8.h>
 #include <keen/models/gguf_models.h>
 #include <keen/models/vocabularies.h>
 
@@ -83,7 +84,7 @@ std::string TextStream::add(int64_t id) {
 std::string TextStream::take(size_t most_held) {
   std::string text;
   while (true) {
-    const size_t valid = detail::valid_utf8_length(held_);
+    const size_t valid = detail::utf8_start(held_).size();
     text.append(held_, 0, valid);
     held_.erase(0, valid);
     const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
