@@ -6,6 +6,7 @@
 #include <keen/device/backend.h>
 #include <keen/dispatch/modes.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 #include <keen/ops/primitives/copies.h>
 
 #include <algorithm>
@@ -56,6 +57,10 @@ Tensor tensor_in_file(const std::shared_ptr<MappedFile>& file, uint64_t offset, 
 
 void check_savable(const char* op, const StateDict& state) {
   refuse_in_trace(op, "save outside the traced function");
+  if (state.size() > limits::kTensors) {
+    fail(ErrorKind::kValue, op, "there are {} tensors, and the limit for a file is {}",
+         state.size(), limits::kTensors);
+  }
   for (const auto& [name, tensor] : state) {
     if (!tensor.defined()) fail(ErrorKind::kValue, op, "{} is undefined", in_quotes(name));
     if (tensor.device().is_meta()) {

@@ -31,7 +31,7 @@ Tensor mapped_tensor(const std::shared_ptr<MappedFile>& file, char* data, const 
 Tensor tensor_in_file(const std::shared_ptr<MappedFile>& file, uint64_t offset, const Shape& shape,
                       Dtype dtype);
 
-/// Throws, naming the entry, unless all have values to write.
+/// Throws, naming the entry, unless all have values to write; and if they are too many to load.
 void check_savable(const char* op, const StateDict& state);
 
 /// A tensor's elements in row-major order, from any device and layout, in bounded memory.

@@ -6,6 +6,7 @@
 
 #include <keen/io/elements.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 #include <keen/ops/packed.h>
 
 #include <algorithm>
@@ -15,10 +16,6 @@
 
 namespace keen::detail {
 namespace {
-
-constexpr uint64_t kMostKeys = 10'000;
-constexpr uint64_t kMostTensors = 100'000;
-constexpr int kDeepestList = 8;
 
 struct ElementType {
   uint32_t number;
@@ -95,8 +92,7 @@ class Cursor {
 
   uint64_t count(const char* what, uint64_t most) {
     const auto claimed = number<uint64_t>();
-    if (claimed > most)
-      file_.fail("it claims {} {}, and at most {} can be read", claimed, what, most);
+    if (claimed > most) file_.fail("it claims {} {}, and the limit is {}", claimed, what, most);
     return claimed;
   }
 
@@ -135,7 +131,8 @@ class Cursor {
   }
 
   void list(int depth, std::string& json) {
-    if (depth == kDeepestList) file_.fail("its metadata has lists over {} deep", kDeepestList);
+    if (depth == limits::kGgufListDepth)
+      file_.fail("its metadata has lists over {} deep", limits::kGgufListDepth);
     const auto type = number<uint32_t>();
     json += '[';
     for (auto left = number<uint64_t>(); left > 0; --left) {
@@ -176,7 +173,8 @@ Record read_record(const FileName& file, Cursor& cursor) {
   return {name, checked_shape(file, what, sizes), type, cursor.number<uint64_t>()};
 }
 
-Tensor tensor_of(const std::shared_ptr<MappedFile>& file, uint64_t start, const Record& record) {
+Tensor tensor_of(const std::shared_ptr<MappedFile>& file, uint64_t start, const Record& record,
+                 limits::Allowance& allowance) {
   const auto stored = [&](const Shape& shape, Dtype dtype) {
     const uint64_t bytes = product(shape).value() * element_size(dtype);
     const uint64_t room = file->bytes().size() - std::min<uint64_t>(start, file->bytes().size());
@@ -185,6 +183,8 @@ Tensor tensor_of(const std::shared_ptr<MappedFile>& file, uint64_t start, const 
           "the file is cut short: tensor {} has {} bytes from byte {} of the data, which has {}",
           in_quotes(record.name), bytes, record.offset, room);
     }
+    // Tensors may overlap, and each that is not aligned is a copy.
+    allowance.take(bytes, "tensors");
     return tensor_in_file(file, start + record.offset, shape, dtype);
   };
   if (const Dtype* dtype = std::get_if<Dtype>(&record.type->meaning))
@@ -212,8 +212,8 @@ StateDict read_gguf(const std::shared_ptr<MappedFile>& file) {
     file->fail("it is a big-endian GGUF file, which Keen does not read");
   if (version != 2 && version != 3)
     file->fail("it is GGUF of version {}, and Keen reads 2 and 3", version);
-  const uint64_t tensors = cursor.count("tensors", kMostTensors);
-  const uint64_t keys = cursor.count("keys", kMostKeys);
+  const uint64_t tensors = cursor.count("tensors", limits::kTensors);
+  const uint64_t keys = cursor.count("keys", limits::kGgufKeys);
 
   StateDict state;
   uint64_t alignment = 32;
@@ -238,13 +238,14 @@ StateDict read_gguf(const std::shared_ptr<MappedFile>& file) {
   // NOLINTNEXTLINE(performance-inefficient-vector-operation): the file's count is not trusted yet.
   for (uint64_t i = 0; i < tensors; ++i) records.push_back(read_record(*file, cursor));
   const uint64_t start = (cursor.position() + alignment - 1) / alignment * alignment;
+  limits::Allowance allowance(*file, file->bytes().size());
   for (const Record& record : records) {
     if (state.contains(record.name)) file->fail("it has tensor {} twice", in_quotes(record.name));
     if (record.offset % alignment != 0) {
       file->fail("tensor {} is at the offset {}, which is no multiple of the alignment {}",
                  in_quotes(record.name), record.offset, alignment);
     }
-    state[record.name] = tensor_of(file, start, record);
+    state[record.name] = tensor_of(file, start, record, allowance);
   }
   return state;
 }

@@ -112,7 +112,9 @@ Tensor load_idx(const std::string& path) {
   const Bytes magic = reader.read_all_of(4, "an IDX header");
   const std::string not_idx = fmt::format("not an IDX file: it starts with the bytes {:08x}",
                                           from_big_endian<uint32_t>(magic.data()));
-  if (magic[0] != 0 || magic[1] != 0 || magic[3] > kMaxRank) reader.refuse(not_idx);
+  if (magic[0] != 0 || magic[1] != 0) reader.refuse(not_idx);
+  if (magic[3] > kMaxRank)
+    reader.refuse(fmt::format("{}, or it has over {} dimensions", not_idx, kMaxRank));
   const Bytes sizes = reader.read_all_of(size_t{4} * magic[3], "its sizes");
   Shape shape;
   for (size_t i = 0; i < sizes.size(); i += 4)

@@ -1,5 +1,7 @@
 #include <keen/io/json.h>
 
+#include <keen/io/limits.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -8,10 +10,6 @@ namespace keen::detail {
 namespace {
 
 using Library = nlohmann::json;
-
-constexpr size_t kMaxDepth = 32;
-/// Enough for a million tensors. A value takes 50 times more room in the tree than in the text.
-constexpr size_t kMaxValues = size_t{1} << 24;
 
 /// Takes the events of nlohmann's parser.
 class Builder {
@@ -62,14 +60,12 @@ class Builder {
 
  private:
   bool add(Json value) {
-    if (++values_ > kMaxValues) file_.fail("{} has over {} values", what_, kMaxValues);
     value.key = std::exchange(key_, {});
     open_.back().items.push_back(std::move(value));
     return true;
   }
 
   bool start(Json::Kind kind) {
-    if (open_.size() > kMaxDepth) file_.fail("{} is nested over {} deep", what_, kMaxDepth);
     open_.push_back({.kind = kind, .key = std::exchange(key_, {})});
     return true;
   }
@@ -86,7 +82,6 @@ class Builder {
   /// The lists and objects that have not ended, after one that receives the whole.
   std::vector<Json> open_ = std::vector<Json>(1);
   std::string key_;
-  size_t values_ = 0;
 };
 
 }  // namespace
@@ -97,7 +92,28 @@ const Json& Json::operator[](std::string_view name) const {
   return kind == kObject && found != items.end() ? *found : kAbsent;
 }
 
+void check_json_limits(const FileName& file, const char* what, std::string_view text) {
+  int depth = 0;
+  size_t values = 1;
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') is_quoted = !is_quoted;
+    if (is_quoted) {
+      if (c == '\\') ++i;
+      continue;
+    }
+    const bool opens = c == '[' || c == '{';
+    if (opens && ++depth > limits::kJsonDepth)
+      file.fail("{} is nested over {} deep", what, limits::kJsonDepth);
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+    if ((opens || c == ',') && ++values > limits::kJsonValues)
+      file.fail("{} has over {} values", what, limits::kJsonValues);
+  }
+}
+
 Json parse_json_object(const FileName& file, const char* what, std::string_view text) {
+  check_json_limits(file, what, text);
   Builder builder(file, what);
   Library::sax_parse(text.begin(), text.end(), &builder);
   Json whole = builder.take();

@@ -24,6 +24,10 @@ struct Json {
   std::vector<Json> items = {};
 };
 
+/// Throws if `text` is nested too deeply or has too many values. It allocates nothing, and does not
+/// check the syntax.
+void check_json_limits(const FileName& file, const char* what, std::string_view text);
+
 /// Throws unless `text`, which messages call `what`, is one object with no repeated key.
 Json parse_json_object(const FileName& file, const char* what, std::string_view text);
 

@@ -11,6 +11,7 @@
 #include <keen/device/backend.h>
 #include <keen/io/elements.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 
 #include <algorithm>
 #include <array>
@@ -20,8 +21,6 @@ namespace keen::detail {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-/// Only the fields of a structured array make a header longer than a few hundred bytes.
-constexpr size_t kLongestHeader = 1 << 20;
 
 /// In the order of Dtype. Empty where NumPy has none.
 constexpr std::array<std::string_view, kDtypeCount> kTypeCodes = {
@@ -163,8 +162,8 @@ Layout read_header(const FileName& file, uint64_t& left, const ByteSource& sourc
       file.fail("the file is cut short: its header needs {} more bytes, but only {} follow", count,
                 left);
     }
-    if (count > kLongestHeader)
-      file.fail("its header has {} bytes, too many for an array of numbers", count);
+    if (count > limits::kNpyHeaderBytes)
+      file.fail("its header has {} bytes, and the limit is {}", count, limits::kNpyHeaderBytes);
     std::string bytes(count, '\0');
     source(bytes.data(), count);
     left -= count;

@@ -1,5 +1,6 @@
 #include <keen/io/formats.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 #include <keen/io/npy.h>
 #include <keen/io/npz.h>
 #include <keen/io/zip.h>
@@ -69,6 +70,7 @@ ZipArchive open_archive(const MappedFile& file) {
 std::vector<zip_stat_t> list_members(const MappedFile& file, zip_t* archive) {
   std::vector<zip_stat_t> entries;
   uint64_t room = file.bytes().size();
+  limits::Allowance allowance(file, room, limits::kCompression);
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
     zip_stat_t entry;
     if (zip_stat_index(archive, i, 0, &entry) != 0)
@@ -78,6 +80,7 @@ std::vector<zip_stat_t> list_members(const MappedFile& file, zip_t* archive) {
                 in_quotes(entry.name), entry.comp_size);
     }
     room -= entry.comp_size;
+    allowance.take(entry.size, "unpacked members");
     const std::string_view name = entry.name;
     if (!name.ends_with('/') && !name.starts_with("__MACOSX/")) entries.push_back(entry);
   }
@@ -115,6 +118,7 @@ StateDict read_npz(const MappedFile& file) {
   const ZipArchive archive = open_archive(file);
   const std::vector<zip_stat_t> entries = list_members(file, archive.get());
   refuse_if_pytorchs(file, entries);
+  limits::check_tensor_count(file, entries.size());
   StateDict state;
   for (const zip_stat_t& entry : entries) {
     std::string_view key = entry.name;

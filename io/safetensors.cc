@@ -11,6 +11,7 @@
 #include <keen/io/elements.h>
 #include <keen/io/formats.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 #include <keen/io/packed_entries.h>
 
 #include <algorithm>
@@ -20,8 +21,6 @@ namespace keen::detail {
 namespace {
 
 constexpr size_t kLengthBytes = 8;
-/// What the format's own library allows.
-constexpr size_t kLongestHeader = 100'000'000;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
 /// In the order of Dtype.
@@ -45,8 +44,9 @@ std::string_view header_text(const MappedFile& file) {
     file.fail("the file is cut short: its header claims {} bytes, but only {} follow", length,
               rest.size());
   }
-  if (length > kLongestHeader) {
-    file.fail("its header has {} bytes, and the format allows {}", length, kLongestHeader);
+  if (length > limits::kSafetensorsHeaderBytes) {
+    file.fail("its header has {} bytes, and the format allows {}", length,
+              limits::kSafetensorsHeaderBytes);
   }
   return rest.substr(0, length);
 }
@@ -143,9 +143,9 @@ std::string header_for(const FileName& file, const std::vector<Record>& records,
   std::string text = fmt::format("{{{}}}", fmt::join(members, ","));
   // The elements start on a cache line.
   text.append(63 - (kLengthBytes + text.size() + 63) % 64, ' ');
-  if (text.size() > kLongestHeader) {
+  if (text.size() > limits::kSafetensorsHeaderBytes) {
     file.fail("its header would have {} bytes, and the format allows {}", text.size(),
-              kLongestHeader);
+              limits::kSafetensorsHeaderBytes);
   }
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{text.size()});
   return text.insert(0, length.data(), length.size());
@@ -195,6 +195,7 @@ StateDict read_safetensors(const std::shared_ptr<MappedFile>& file) {
       records.push_back(read_record(*file, entry));
     }
   }
+  limits::check_tensor_count(*file, records.size());
   const size_t start = kLengthBytes + text.size();
   check_ranges(*file, records, file->bytes().size() - start);
   for (const Record& record : records) {

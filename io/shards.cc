@@ -4,11 +4,14 @@
 #include <keen/io/shards.h>
 
 #include <absl/cleanup/cleanup.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <keen/io/elements.h>
 #include <keen/io/formats.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
+#include <keen/io/paths.h>
 #include <keen/io/safetensors.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -29,11 +32,13 @@ constexpr char kAlternate[] = ".alt";
 /// Sorted, and without hidden files, such as those that macOS adds.
 std::vector<std::string> names_in(const fs::path& folder) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (std::string name = entry->path().filename(); !name.starts_with('.'))
-      names.push_back(std::move(name));
+  // libstdc++'s directory_iterator ends the process if an allocation fails.
+  DIR* const listing = opendir(folder.c_str());
+  if (listing == nullptr) return names;
+  const absl::Cleanup closer = [&] { closedir(listing); };
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this listing.
+  while (const dirent* entry = readdir(listing)) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
   }
   std::ranges::sort(names);
   return names;
@@ -51,19 +56,13 @@ std::optional<std::string> stem_of_shard(std::string_view name) {
   return std::string(name.substr(0, length));
 }
 
-/// Only the name is judged: in the hub's cache, every shard is a link to another folder.
-bool stays_in_folder(const std::string& name) {
-  const fs::path path(name);
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         std::none_of(path.begin(), path.end(), [](const fs::path& part) { return part == ".."; });
-}
-
 /// The shard of each tensor.
 std::vector<Json> read_weight_map(const MappedFile& index) {
   const Json whole = parse_json_object(index, "the index", index.bytes());
   const Json& map = whole["weight_map"];
   if (map.kind != Json::kObject)
     index.fail("it is JSON, but no index of shards: it has no \"weight_map\"");
+  limits::check_tensor_count(index, map.items.size());
   for (const Json& entry : map.items) {
     if (entry.kind != Json::kText || !stays_in_folder(entry.text)) {
       index.fail("the shard {} of tensor {} is not a file in the index's folder",
@@ -71,6 +70,13 @@ std::vector<Json> read_weight_map(const MappedFile& index) {
     }
   }
   return map.items;
+}
+
+StateDict read_shard(const FileName& index, const fs::path& path) {
+  // A pipe or a device might never end.
+  std::error_code ignored;
+  if (fs::is_other(path, ignored)) index.fail("the shard {} is not a regular file", path.string());
+  return read_safetensors(index.op, path);
 }
 
 bool uses_stem(const FileName& index, const std::string& stem) {
@@ -81,7 +87,8 @@ bool uses_stem(const FileName& index, const std::string& stem) {
     return std::ranges::any_of(read_weight_map(file), [&](const Json& entry) {
       return stem_of_shard(fs::path(entry.text).filename().string()) == stem;
     });
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kFile) throw;
     return false;  // A damaged index has nothing to keep whole.
   }
 }
@@ -119,9 +126,9 @@ std::string index_text(const FileName& index, const std::vector<StateDict>& shar
       fmt::join(lines, ","));
 }
 
-void remove_files(const fs::path& folder, const std::vector<std::string>& names) {
-  std::error_code ignored;
-  for (const std::string& name : names) fs::remove(folder / name, ignored);
+/// It allocates nothing, so it can undo a save that has run out of memory.
+void remove_files(int folder, const std::vector<std::string>& names) {
+  for (const std::string& name : names) unlinkat(folder, name.c_str(), 0);
 }
 
 /// The shards of earlier saves under this stem, and what killed ones have left.
@@ -170,10 +177,17 @@ FileName index_for_folder(const FileName& folder) {
 StateDict read_shards(const MappedFile& index) {
   const fs::path folder = fs::path(index.path).parent_path();
   std::map<std::string, StateDict> shards;
+  size_t tensors = 0;
   StateDict state;
   for (const Json& entry : read_weight_map(index)) {
-    const auto [shard, is_new] = shards.try_emplace(entry.text);
-    if (is_new) shard->second = read_safetensors(index.op, folder / entry.text);
+    // One file has endless spellings, and is read once.
+    const auto [shard, is_new] =
+        shards.try_emplace(fs::path(entry.text).lexically_normal().string());
+    if (is_new) {
+      shard->second = read_shard(index, folder / entry.text);
+      tensors += shard->second.size();
+      limits::check_tensor_count(index, tensors);
+    }
     if (!shard->second.contains(entry.key)) {
       index.fail("it puts tensor {} in {}, which does not have it", in_quotes(entry.key),
                  in_quotes(entry.text));
@@ -206,6 +220,7 @@ void write_shards(const FileName& index, const StateDict& state, int64_t max_sha
   while (lock >= 0 && flock(lock, LOCK_EX) != 0 && errno == EINTR) {
   }
   AtomicFile file(index);
+  if (lock < 0) index.fail("cannot write it: its folder cannot be opened");
 
   const std::vector<StateDict> shards = divide(state, max_shard_bytes);
   const char* mark = uses_stem(index, stem) ? kAlternate : "";
@@ -215,13 +230,17 @@ void write_shards(const FileName& index, const StateDict& state, int64_t max_sha
   }
   file.write(index_text(index, shards, names));
 
-  absl::Cleanup undo = [&] { remove_files(folder, names); };
+  absl::Cleanup undo = [&] { remove_files(lock, names); };
   for (size_t i = 0; i < shards.size(); ++i)
     write_safetensors(index.op, shards[i], folder / names[i]);
   file.commit();
   std::move(undo).Cancel();
   std::ranges::sort(names);
-  remove_files(folder, stale_shards(folder, stem, names));
+  try {
+    remove_files(lock, stale_shards(folder, stem, names));
+  } catch (const std::bad_alloc&) {
+    return;  // The save has succeeded, and the next one removes them.
+  }
 }
 
 }  // namespace keen::detail

@@ -1,14 +1,14 @@
 #include <keen/models/byte_pairs.h>
 
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 
 #include <algorithm>
 #include <queue>
+#include <unordered_map>
 
 namespace keen::detail {
 namespace {
-
-constexpr int64_t kMostTokens = 1 << 22;
 
 /// The bytes that a token in GPT-2's alphabet stands for. A printable byte of Latin-1 is itself
 /// there, and the others follow in order from U+0100. A token with any other character is its own
@@ -47,9 +47,9 @@ BytePairs::BytePairs(const Vocabulary& vocabulary)
       takes_whole_pieces_(vocabulary.takes_whole_pieces) {
   const FileName& file = vocabulary.file;
   for (const auto& [id, text, is_added, is_special] : vocabulary.tokens) {
-    if (id < 0 || id >= kMostTokens || text.empty())
+    if (id < 0 || id >= limits::kTokens || text.empty())
       file.fail("the token {} is empty, or its id {} is not from 0 to {}", in_quotes(text), id,
-                kMostTokens - 1);
+                limits::kTokens - 1);
     if (id >= std::ssize(tokens)) tokens.resize(id + 1);
     tokens[id] = {is_added ? text : bytes_of(text), true, is_special};
     if (is_added) {
@@ -62,10 +62,16 @@ BytePairs::BytePairs(const Vocabulary& vocabulary)
     std::ranges::stable_sort(ids, std::greater(),
                              [&](int32_t id) { return tokens[id].bytes.size(); });
 
-  const auto find = [&](const char* user, std::string_view spelt) {
-    const std::optional<int64_t> id = id_of(bytes_of(spelt));
-    if (!id) file.fail("{} needs the token {}, which the vocabulary lacks", user, in_quotes(spelt));
-    return static_cast<int32_t>(*id);
+  // id_of() would go through the added tokens for each merge.
+  std::unordered_map<std::string_view, int32_t> added;
+  for (const std::vector<int32_t>& ids : added_) {
+    for (const int32_t id : ids) added.try_emplace(tokens[id].bytes, id);
+  }
+  const auto find = [&](const char* user, std::string_view spelt) -> int32_t {
+    const std::string bytes = bytes_of(spelt);
+    if (const auto found = ids_.find(bytes); found != ids_.end()) return found->second;
+    if (const auto found = added.find(bytes); found != added.end()) return found->second;
+    file.fail("{} needs the token {}, which the vocabulary lacks", user, in_quotes(spelt));
   };
   for (int32_t rank = 0; const std::string& pair : vocabulary.merges) {
     const size_t space = pair.find(' ');

@@ -82,6 +82,7 @@ Config Config::from_file(const std::string& path) {
 
 Config Config::from_text(std::string_view json, const std::string& origin) {
   const detail::FileName file{kOp, origin};
+  detail::check_json_limits(file, "it", json);
   auto value = std::make_shared<const Json>(Json::parse(json, nullptr, /*allow_exceptions=*/false));
   if (!value->is_object()) {
     // This one says where the fault is.

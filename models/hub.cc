@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <keen/device/environment.h>
 #include <keen/io/json.h>
+#include <keen/io/paths.h>
 #include <keen/models/download.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -69,13 +70,10 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-/// Whether it can only name something within a folder.
-bool stays_inside(const fs::path& path) {
-  const auto leaves = [](const fs::path& part) {
-    return part.empty() || part == "." || part == "..";
-  };
-  return !path.empty() && path.is_relative() && std::ranges::none_of(path, leaves) &&
-         path.string().find('\0') == std::string::npos;
+/// Whether it names something within a folder, in the one way that a URL would.
+bool is_plain_path(const fs::path& path) {
+  const auto is_idle = [](const fs::path& part) { return part.empty() || part == "."; };
+  return detail::stays_in_folder(path.string()) && std::ranges::none_of(path, is_idle);
 }
 
 /// Whether it is not empty, and has only letters, digits and `others`.
@@ -105,13 +103,13 @@ class Repository {
         revision_(std::move(revision)),
         folder_(fs::path(hub_cache_folder()) /
                 ("models--" + absl::StrReplaceAll(name_, {{"/", "--"}}))) {
-    if (!is_plain(name_, "-_./") || !stays_inside(name_) || std::ranges::count(name_, '/') > 1) {
+    if (!is_plain(name_, "-_./") || !is_plain_path(name_) || std::ranges::count(name_, '/') > 1) {
       fail(ErrorKind::kFile, kOp,
            "there is no folder {}, and that is no name of a repository, such as "
            "\"openai-community/gpt2\"",
            in_quotes(name_));
     }
-    if (!stays_inside(revision_))
+    if (!is_plain_path(revision_))
       fail(ErrorKind::kValue, kOp, "{} is no revision", in_quotes(revision_));
   }
 
@@ -236,7 +234,7 @@ std::string first_hub_file(const std::string& name, const std::vector<std::strin
                            const HubOptions& options) {
   if (files.empty()) fail(ErrorKind::kValue, kOp, "expected at least one file");
   for (const std::string& file : files) {
-    if (!stays_inside(file))
+    if (!is_plain_path(file))
       fail(ErrorKind::kValue, kOp, "{} is no name of a file within a model's folder",
            in_quotes(file));
   }

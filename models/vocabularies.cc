@@ -1,5 +1,6 @@
 #include <keen/models/vocabularies.h>
 
+#include <keen/io/limits.h>
 #include <keen/models/gguf_models.h>
 
 namespace keen::detail {
@@ -15,17 +16,18 @@ constexpr const char* kLlama3Words =
 constexpr const char* kDigit = R"(\p{N})";
 
 /// The steps of a stage, which is one step or a sequence of them under `key`.
-std::vector<Config> steps_of(const Config& stage, const std::string& key) {
+std::vector<Config> steps_of(const FileName& file, const Config& stage, const std::string& key) {
   if (!stage.contains("type")) return {};
   if (stage.get<std::string>("type") != "Sequence") return {stage};
   std::vector<Config> steps = stage.items(key);
-  if (steps.size() > 32) stage.refuse(key);
+  if (steps.size() > limits::kTokenizerSteps)
+    file.fail("it has {} {}, and the limit is {}", steps.size(), key, limits::kTokenizerSteps);
   return steps;
 }
 
 void read_splits(const Config& root, Vocabulary& vocabulary) {
   bool is_in_bytes = false;
-  for (const Config& step : steps_of(root["pre_tokenizer"], "pretokenizers")) {
+  for (const Config& step : steps_of(vocabulary.file, root["pre_tokenizer"], "pretokenizers")) {
     const auto type = step.get<std::string>("type");
     if (is_in_bytes) step.refuse("type");
     if (type == "ByteLevel") {
@@ -49,7 +51,7 @@ void read_splits(const Config& root, Vocabulary& vocabulary) {
 }
 
 void read_surroundings(const Config& root, Vocabulary& vocabulary) {
-  for (const Config& step : steps_of(root["post_processor"], "processors")) {
+  for (const Config& step : steps_of(vocabulary.file, root["post_processor"], "processors")) {
     if (step.get<std::string>("type") == "ByteLevel") continue;
     step.require<std::string>("type", "TemplateProcessing");
     std::vector<int64_t>* side = &vocabulary.before;
@@ -61,6 +63,8 @@ void read_surroundings(const Config& root, Vocabulary& vocabulary) {
       const auto ids = step["special_tokens"][part["SpecialToken"].get<std::string>("id")]
                            .get<std::vector<int64_t>>("ids");
       side->insert(side->end(), ids.begin(), ids.end());
+      if (side->size() > limits::kTemplateTokens)
+        vocabulary.file.fail("its template adds over {} tokens", limits::kTemplateTokens);
     }
   }
 }
@@ -75,7 +79,8 @@ Vocabulary read_tokenizer_json(const std::string& path) {
   const Config model = root["model"];
   model.require<std::string>("type", "BPE");
   read_splits(root, vocabulary);
-  for (const Config& step : steps_of(root["normalizer"], "normalizers")) step.refuse("type");
+  for (const Config& step : steps_of(vocabulary.file, root["normalizer"], "normalizers"))
+    step.refuse("type");
   read_surroundings(root, vocabulary);
   model.require<std::string>("continuing_subword_prefix", "");
   model.require<std::string>("end_of_word_suffix", "");

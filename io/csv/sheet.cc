@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <keen/io/csv/encoding.h>
 #include <keen/io/csv/layout.h>
+#include <keen/io/limits.h>
 
 #include <algorithm>
 
@@ -53,6 +54,8 @@ Sheet::Sheet(const MappedFile& file, const CsvOptions& options) : path_(file.pat
   Record first;
   if (!next(first)) file.fail("there is no table in the file: it has no rows to read");
   stride_ = first.size();
+  limits::Allowance allowance(file, file.bytes().size());
+  allowance.take(stride_ * (sizeof(Column) + sizeof(std::string)), "columns");
   columns_.resize(stride_);
   names_.resize(stride_);
   if (layout.has_header) {
@@ -70,6 +73,8 @@ Sheet::Sheet(const MappedFile& file, const CsvOptions& options) : path_(file.pat
       if (record.extent() > stride_) refuse_length(file, record, first, stride_);
       if (record.size() < first.extent()) refuse_length(file, record, first, first.extent());
       if (record.size() < shortest.size()) shortest = record;
+      if (record.size() < stride_)
+        allowance.take((stride_ - record.size()) * sizeof(uint32_t), "short rows, once padded,");
     }
     if (layout.has_header && !options.header && repeats(record, first)) {
       file.fail(

@@ -8,6 +8,7 @@
 #include <keen/io/elements.h>
 #include <keen/io/graph/builder.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -140,7 +141,8 @@ class Writer {
 
 class Reader final : Complainer {
  public:
-  explicit Reader(const std::shared_ptr<MappedFile>& file) : file_(file) {}
+  explicit Reader(const std::shared_ptr<MappedFile>& file)
+      : file_(file), allowance_(*file, file->bytes().size()) {}
 
   ir::Program read() {
     const std::string_view bytes = file_->bytes();
@@ -168,10 +170,14 @@ class Reader final : Complainer {
       file_->fail("its header puts the graph at byte {} of {}", start, bytes.size());
     const auto* structure = reinterpret_cast<const uint8_t*>(bytes.data()) + start;
     const auto length = static_cast<uint32_t>(bytes.size() - start);
-    // Each table has bytes of its own, so no small file can unfold into a large graph.
-    flatbuffers::Verifier verifier(structure, length, 4 * kMostDepth, length / 4);
+    // Many tables can point to one table, string or vector. The verifier bounds the visits to
+    // tables by their own bytes, and the allowance bounds the copies of the rest.
+    flatbuffers::Verifier verifier(structure, length, 4 * limits::kGraphDepth, length / 4);
     if (!schema::VerifyBlockBuffer(verifier)) file_->fail("its graph is not a valid FlatBuffer");
-    return build_program(convert(*schema::GetBlock(structure)), *this);
+    const Block block = convert(*schema::GetBlock(structure));
+    if (depth_of(block) > limits::kGraphDepth)
+      file_->fail("the regions are nested too deeply: the limit is {}", limits::kGraphDepth);
+    return build_program(block, *this);
   }
 
  private:
@@ -179,8 +185,10 @@ class Reader final : Complainer {
     file_->fail("node {}: {}", position, cause);
   }
 
-  static std::string text_of(const flatbuffers::String* text) {
-    return text != nullptr ? text->str() : "";
+  std::string text_of(const flatbuffers::String* text) {
+    if (text == nullptr) return "";
+    allowance_.take(text->size(), "strings");
+    return text->str();
   }
 
   Dtype dtype_named(const std::string& name) const {
@@ -207,11 +215,12 @@ class Reader final : Complainer {
   }
 
   Attribute convert(const schema::Attribute& table) {
-    return {table.name()->str(), convert(*table.value())};
+    return {text_of(table.name()), convert(*table.value())};
   }
 
   Type convert(const schema::Type& table) {
-    if (table.sizes()->size() > kMaxRank) fail_at(nodes_, "a type has too many dimensions");
+    if (table.sizes()->size() > kMaxRank)
+      fail_at(nodes_, fmt::format("a tensor can have only {} dimensions", kMaxRank));
     Type type{dtype_named(table.dtype()->str()), std::vector<int64_t>(table.sizes()->size())};
     // The verifier does not see to their alignment.
     if (!type.sizes.empty())
@@ -220,9 +229,11 @@ class Reader final : Complainer {
   }
 
   Node convert(const schema::Node& table) {
-    Node node{.name = table.name()->str(), .place = text_of(table.place()), .position = ++nodes_};
-    if (table.operands() != nullptr)
-      node.operands.assign(table.operands()->begin(), table.operands()->end());
+    Node node{.name = text_of(table.name()), .place = text_of(table.place()), .position = ++nodes_};
+    if (const auto* operands = table.operands()) {
+      allowance_.take(sizeof(uint32_t) * operands->size(), "operands");
+      node.operands.assign(operands->begin(), operands->end());
+    }
     node.results = convert_all(table.results());
     node.attributes = convert_all(table.attributes());
     if (const uint64_t start = table.elements(); start != 0 && node.results.size() == 1) {
@@ -247,6 +258,7 @@ class Reader final : Complainer {
   }
 
   const std::shared_ptr<MappedFile>& file_;
+  limits::Allowance allowance_;
   FileHeader header_{};
   size_t nodes_ = 0;
   uint64_t elements_end_ = sizeof(FileHeader);

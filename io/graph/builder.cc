@@ -42,7 +42,7 @@ struct Context {
 
 class Builder {
  public:
-  Builder(Context& context, Sizes sizes) : context_(context), sizes_(std::move(sizes)) {}
+  Builder(Context& context, Sizes& sizes) : context_(context), sizes_(sizes) {}
 
   Program outermost(const Block& block) {
     if (!block.arguments.empty())
@@ -95,6 +95,7 @@ class Builder {
         program_.outputs = values_of(node);
       });
     }
+    for (const std::string& name : read_sizes_) sizes_.erase(name);
     return std::move(program_);
   }
 
@@ -278,6 +279,7 @@ class Builder {
     const std::string name = new_name_of_size(attributes.take<std::string>("size"));
     const auto most = attributes.take<int64_t>("most");
     require(most > 0, "expected a positive bound, but got {}", most);
+    read_sizes_.push_back(name);
     const ir::SizeAttributes read{sizes_[name] = symbol(name, 0, most), most};
     return ir::copy_attributes(ir::kReadSize, &read);
   }
@@ -326,8 +328,9 @@ class Builder {
   }
 
   Context& context_;
-  /// The sizes that have values by now.
-  Sizes sizes_;
+  /// The sizes that have values by now. A region takes its own, `read_sizes_`, out at its end.
+  Sizes& sizes_;
+  std::vector<std::string> read_sizes_;
   Program program_;
   std::vector<Slot> slots_;
 
@@ -343,7 +346,8 @@ class Builder {
 
 Program build_program(const Block& block, const Complainer& complainer) {
   Context context(complainer);
-  return Builder(context, {}).outermost(block);
+  Sizes sizes;
+  return Builder(context, sizes).outermost(block);
 }
 
 }  // namespace keen::detail::document

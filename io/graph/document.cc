@@ -2,6 +2,8 @@
 
 #include <keen/core/fail.h>
 
+#include <algorithm>
+
 namespace keen::detail::document {
 
 Type type_of(const Tensor& like) {
@@ -24,6 +26,14 @@ std::string to_string(const Type& type) {
   for (const int64_t size : type.sizes)
     text += size == kDynamic ? "?x" : std::to_string(size) + "x";
   return text + short_name(type.dtype) + ">";
+}
+
+int depth_of(const Block& block) {
+  int depth = 0;
+  for (const Node& node : block.nodes) {
+    for (const Block& region : node.regions) depth = std::max(depth, 1 + depth_of(region));
+  }
+  return depth;
 }
 
 void check_version(int64_t version) {

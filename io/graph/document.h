@@ -13,8 +13,6 @@ namespace keen::detail::document {
 /// Of both formats. It goes up whenever an op gains an attribute or changes its meaning, and the
 /// builder must then go on reading the older ones.
 inline constexpr uint32_t kVersion = 1;
-/// How deep regions, lists and expressions may nest.
-inline constexpr int kMostDepth = 32;
 inline constexpr int64_t kDynamic = -1;
 
 struct Literal {
@@ -88,6 +86,9 @@ Type type_of(const Tensor& like);
 std::string to_string(const Type& type);
 /// "f32".
 const char* short_name(Dtype dtype);
+
+/// How deep its regions nest: 0 if it has none.
+int depth_of(const Block& block);
 
 /// Throws an Error for a version that this one cannot read.
 void check_version(int64_t version);

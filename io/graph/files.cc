@@ -9,6 +9,7 @@
 #include <keen/io/graph/describe.h>
 #include <keen/io/graph/onnx_format.h>
 #include <keen/io/graph/text.h>
+#include <keen/io/limits.h>
 
 namespace keen {
 namespace detail::ir {
@@ -38,6 +39,8 @@ void write_program(const char* op, const Program& program, const std::string& pa
     name.fail("expected a name that ends in .keen, .mlir or .onnx");
   as_op(op, [&] {
     const document::Block block = document::describe_program(program);
+    if (document::depth_of(block) > limits::kGraphDepth)
+      name.fail("the regions are nested too deeply: the limit is {}", limits::kGraphDepth);
     AtomicFile file(name);
     is_text ? document::write_text(file, block) : document::write_binary(file, block);
     file.commit();

@@ -2,6 +2,7 @@
 
 #include <keen/core/fail.h>
 #include <keen/io/json.h>
+#include <keen/io/limits.h>
 
 #include <cctype>
 #include <charconv>
@@ -15,9 +16,7 @@ class SizeParser {
       : whole_(text), rest_(text), sizes_(sizes) {}
 
   Dim all() {
-    // Products of the sums that a div() can give might else grow without bound.
-    constexpr size_t kLongest = 4096;
-    expect(whole_.size() <= kLongest, "less text");
+    check_length(whole_.size());
     const Dim size = sum(0);
     skip_blanks();
     expect(rest_.empty(), "+, - or *");
@@ -30,6 +29,16 @@ class SizeParser {
       fail(ErrorKind::kValue, "", "expected {} at character {} of the size {}", what,
            whole_.size() - rest_.size() + 1, in_quotes(whole_));
   }
+  void check_length(size_t bytes) const {
+    if (bytes > limits::kSizeExpressionBytes)
+      fail(ErrorKind::kValue, "", "the size {} comes to over {} characters", in_quotes(whole_),
+           limits::kSizeExpressionBytes);
+  }
+  /// Products of the sums that a div() can give would else grow exponentially.
+  Dim bounded(Dim size) const {
+    if (size.is_symbolic()) check_length(keen::to_string(size).size());
+    return size;
+  }
   void skip_blanks() { rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_not_of(' '))); }
   bool take(char wanted) {
     skip_blanks();
@@ -39,7 +48,9 @@ class SizeParser {
   }
 
   Dim sum(int depth) {
-    expect(depth < kMostDepth, "fewer brackets");
+    if (depth > limits::kGraphDepth)
+      fail(ErrorKind::kValue, "", "the size {} is nested too deeply: the limit is {}",
+           in_quotes(whole_), limits::kGraphDepth);
     Dim total = take('-') ? -product(depth) : product(depth);
     for (bool adds = take('+'); adds || take('-'); adds = take('+'))
       total += adds ? product(depth) : -product(depth);
@@ -48,7 +59,7 @@ class SizeParser {
 
   Dim product(int depth) {
     Dim total = factor(depth);
-    while (take('*')) total *= factor(depth);
+    while (take('*')) total = bounded(bounded(total) * bounded(factor(depth)));
     return total;
   }
 

@@ -11,7 +11,7 @@ namespace {
 
 class Parser {
  public:
-  explicit Parser(const MappedFile& file) : in_(file) {}
+  explicit Parser(const MappedFile& file) : in_(file), allowance_(file, file.bytes().size()) {}
 
   ir::Program read() {
     Scope scope;
@@ -92,7 +92,9 @@ class Parser {
   }
 
   Block parse_region(int depth) {
-    if (depth > kMostDepth) in_.fail_at(in_.position(), "the regions are nested too deeply");
+    if (depth > limits::kGraphDepth)
+      in_.fail_at(in_.position(), fmt::format("the regions are nested too deeply: the limit is {}",
+                                              limits::kGraphDepth));
     Scope scope;
     in_.expect("{");
     if (in_.take("^")) {
@@ -148,7 +150,7 @@ class Parser {
       if (is_resource) return;
       const size_t end = in_.position();
       in_.go_to(start);
-      node.elements = parse_elements(in_, *of_elements);
+      node.elements = parse_elements(in_, *of_elements, allowance_);
       in_.go_to(end);
     });
     return of_elements;
@@ -254,11 +256,12 @@ class Parser {
           fmt::format("the file has no resource {}; it may be cut short", wanted->second.text));
     const size_t end = in_.position();
     in_.go_to(found->second);
-    node.elements = parse_resource(in_, node.results[0]);
+    node.elements = parse_resource(in_, node.results[0], allowance_);
     in_.go_to(end);
   }
 
   Scanner in_;
+  limits::Allowance allowance_;
   int64_t outputs_ = 0;
   /// By the position of the node.
   std::unordered_map<size_t, Name> wanted_;

@@ -150,7 +150,10 @@ Type parse_type(Scanner& scanner) {
 }
 
 Literal parse_literal(Scanner& scanner, int depth) {
-  if (depth > kMostDepth) scanner.fail_at(scanner.position(), "the lists are nested too deeply");
+  if (depth > limits::kGraphDepth)
+    scanner.fail_at(
+        scanner.position(),
+        fmt::format("the lists are nested too deeply: the limit is {}", limits::kGraphDepth));
   if (scanner.take("[")) {
     Literal list{Literal::kList};
     scanner.list_until("]", [&] { list.items.push_back(parse_literal(scanner, depth + 1)); });
@@ -172,7 +175,7 @@ void skip_elements(Scanner& scanner) {
   }
 }
 
-Tensor parse_elements(Scanner& scanner, const Type& type) {
+Tensor parse_elements(Scanner& scanner, const Type& type, limits::Allowance& allowance) {
   const int64_t count = count_of(scanner, type);
   const size_t size = element_size(type.dtype);
   Tensor result;
@@ -186,6 +189,7 @@ Tensor parse_elements(Scanner& scanner, const Type& type) {
     std::string bytes;
     parse_nested(scanner, type.dtype,
                  scanner.sees("[") ? std::span(type.sizes) : std::span<const int64_t>(), bytes);
+    allowance.take(count * size, "constants");
     result = allocate(scanner, type);
     for (size_t done = 0; done < count * size; done += bytes.size())
       bytes.copy(elements<char>(result) + done, bytes.size());
@@ -195,6 +199,9 @@ Tensor parse_elements(Scanner& scanner, const Type& type) {
   return result;
 }
 
-Tensor parse_resource(Scanner& scanner, const Type& type) { return parse_bytes(scanner, type, 4); }
+Tensor parse_resource(Scanner& scanner, const Type& type, limits::Allowance& allowance) {
+  allowance.take(count_of(scanner, type) * element_size(type.dtype), "constants");
+  return parse_bytes(scanner, type, 4);
+}
 
 }  // namespace keen::detail::document

@@ -31,9 +31,10 @@ class Matcher {
   ModelNode* next(const ModelNode* node, std::string_view op, size_t count = 1) {
     if (node == nullptr || node->outputs.size() != 1) return nullptr;
     const std::vector<ModelNode*>& readers = readers_[node->outputs[0]];
+    if (readers.size() != count) return nullptr;
     const auto found = std::ranges::find_if(
         readers, [&](auto* each) { return each != nullptr && each->op == op; });
-    return readers.size() == count && found != readers.end() ? *found : nullptr;
+    return found != readers.end() ? *found : nullptr;
   }
 
   /// The input of a binary `node` that does not come from `before`.

@@ -1,6 +1,8 @@
 #include <keen/onnx/import/plan.h>
 
+#include <keen/io/limits.h>
 #include <keen/onnx/import/fusion.h>
+#include <keen/onnx/import/unique_names.h>
 
 #include <algorithm>
 #include <ranges>
@@ -41,7 +43,7 @@ bool hands_back(const std::string& op, Role role) {
 
 class Planner {
  public:
-  explicit Planner(const FileName& file) : file_(file) {}
+  explicit Planner(const FileName& file) : file_(file), allowance_(file, 0) {}
 
   Imported finish(ModelGraph graph) {
     plan_->inputs = graph.inputs;
@@ -50,7 +52,7 @@ class Planner {
     if (!unsupported_.empty())
       file_.fail("these are not supported: {}", fmt::format("{}", fmt::join(unsupported_, "; ")));
     Imported imported{plan_, {}, {}};
-    std::set<std::string> keys;
+    UniqueNames keys;
     for (auto& [slot, weight] : weights_) {
       const Tensor& value = weight.value;
       const Role role = roles_[slot];
@@ -61,8 +63,7 @@ class Planner {
         continue;
       }
       // Two subgraphs may use one name.
-      std::string key = weight.name;
-      while (!keys.insert(key).second) key += "_";
+      const std::string key = keys.take(weight.name);
       const bool is_trained = is_real && role == Role::kParameter;
       (is_trained ? plan_->parameters : plan_->buffers).push_back({key, slot});
       (is_trained ? imported.parameters : imported.buffers).push_back(value);
@@ -154,6 +155,7 @@ class Planner {
     if (node.op != "Identity" || node.outputs[0].empty()) return false;
     const auto found = weights_.find(use(node.inputs[0]));
     if (found == weights_.end()) return false;
+    allowance_.take(found->second.value.nbytes(), "copies of weights");
     add_weight({node.outputs[0], found->second.value.clone()}, roles_[found->first]);
     return true;
   }
@@ -163,9 +165,13 @@ class Planner {
     scopes_.emplace_back();
     PlannedGraph planned;
     for (const Declared& input : graph.inputs) planned.inputs.push_back(define(input.name));
-    for (Initializer& each : graph.initializers) add_weight(std::move(each), Role::kParameter);
+    for (Initializer& each : graph.initializers) {
+      allowance_.add_source(each.value.nbytes());
+      add_weight(std::move(each), Role::kParameter);
+    }
     for (ModelNode& node : graph.nodes) {
       if (const Tensor* value = constant_of(node)) {
+        allowance_.add_source(value->nbytes());
         add_weight({node.outputs[0], *value}, Role::kConstant);
       } else if (!copies_weight(node)) {
         planned.steps.push_back(plan(std::move(node)));
@@ -182,6 +188,7 @@ class Planner {
   }
 
   const FileName& file_;
+  limits::Allowance allowance_;
   std::shared_ptr<Plan> plan_ = std::make_shared<Plan>();
   std::vector<Scope> scopes_;
   std::map<Slot, Initializer> weights_;

@@ -5,10 +5,11 @@
 #include <keen/graph/signature.h>
 #include <keen/graph/tracer.h>
 #include <keen/io/state_dict.h>
+#include <keen/onnx/import/unique_names.h>
 #include <keen/ops/creation.h>
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 namespace keen::detail::onnx {
 namespace {
@@ -60,6 +61,8 @@ bool fits(const std::vector<DeclaredSize>& declared, DimSpan sizes) {
 
 GraphSignature signature_of(const Plan& plan, const Setting& setting) {
   GraphSignature signature;
+  // What the inputs call each size whose own name no graph can have.
+  std::map<std::string, std::string> renamed;
   const auto convert = [&](const Declared& value, int64_t number, bool is_input) {
     TensorSignature tensor{value.name, setting.dtype(value.dtype.value_or(kFloat32)),
                            setting.device};
@@ -68,15 +71,13 @@ GraphSignature signature_of(const Plan& plan, const Setting& setting) {
       if (is_anonymous(size.name) || !ir::is_name_of_size(size.name) ||
           size.name.starts_with("__")) {
         // Inputs that share such a name still share the size.
-        const auto has_name = [&](const DynamicSize& earlier) {
-          const auto& sizes = plan.inputs[earlier.input].sizes;
-          return !is_anonymous(size.name) && sizes && (*sizes)[earlier.dim].name == size.name;
-        };
-        const auto twin = std::ranges::find_if(signature.dynamic, has_name);
+        const auto twin = renamed.find(size.name);
         dynamic.name =
-            twin != signature.dynamic.end()
-                ? twin->name
+            twin != renamed.end()
+                ? twin->second
                 : fmt::format("{}{}_dim{}", is_input ? "input" : "output", number, dynamic.dim);
+        if (is_input && !size.value && !is_anonymous(size.name))
+          renamed.try_emplace(size.name, dynamic.name);
       }
       tensor.sizes.push_back(size.value ? Dim(*size.value)
                                         : symbol(dynamic.name, dynamic.min, dynamic.max));
@@ -149,11 +150,9 @@ ir::Program record_declared(const char* op, const GraphSignature& signature,
   }
   for (const TensorSignature& input : signature.inputs) program.input_names.push_back(input.name);
   // A model may give one value twice, but a graph's names differ.
-  std::set<std::string> seen;
-  for (const TensorSignature& output : signature.outputs) {
-    std::string& name = program.output_names.emplace_back(output.name);
-    while (!seen.insert(name).second) name += "_";
-  }
+  UniqueNames names;
+  for (const TensorSignature& output : signature.outputs)
+    program.output_names.push_back(names.take(output.name));
   return program;
 }
 

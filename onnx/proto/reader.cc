@@ -29,7 +29,6 @@ bool has_function(const pb::OpSchema& schema) {
 /// The pages of a mapping would stay in memory beside the message, so only a pipe's bytes are taken
 /// from there.
 bool parse(const MappedFile& file, pb::ModelProto& model) {
-  if (file.bytes().size() > INT32_MAX) return false;
   std::error_code error;
   if (file.path.starts_with("/dev/") || !std::filesystem::is_regular_file(file.path, error))
     return model.ParseFromArray(file.data(), static_cast<int>(file.bytes().size()));
@@ -37,24 +36,59 @@ bool parse(const MappedFile& file, pb::ModelProto& model) {
   return model.ParseFromIstream(&stream);
 }
 
-/// A model's own functions. The library's inliner would lose the defaults of their attributes.
-struct Functions {
+constexpr const char* kExpanded = "functions, once expanded,";
+
+/// What the readers of a model's graphs and functions share.
+struct Context {
   const pb::FunctionProto* called_by(const pb::NodeProto& node) const {
-    const auto found = by_name.find({node.domain(), node.op_type(), node.overload()});
-    return found != by_name.end() ? found->second : nullptr;
+    const auto found = functions.find({node.domain(), node.op_type(), node.overload()});
+    return found != functions.end() ? found->second : nullptr;
   }
 
-  std::map<std::array<std::string, 3>, const pb::FunctionProto*> by_name;
+  limits::Allowance allowance;
+  /// The model's own. The library's inliner would lose the defaults of their attributes.
+  std::map<std::array<std::string, 3>, const pb::FunctionProto*> functions = {};
+  DataFiles data_files = {};
   int64_t calls = 0;
-  size_t bytes = 0;
   int depth = 0;
 };
 
+/// Takes the bytes of a call's attributes, which `given` has by name, for each use in a body.
+template <class Body>
+void take_uses(const Body& body, const std::map<std::string, size_t>& given,
+               limits::Allowance& allowance) {
+  for (const pb::NodeProto& node : body.node()) {
+    for (const pb::AttributeProto& attribute : node.attribute()) {
+      if (const auto found = given.find(attribute.ref_attr_name()); found != given.end())
+        allowance.take(found->second, kExpanded);
+      if (attribute.has_g()) take_uses(attribute.g(), given, allowance);
+      for (const pb::GraphProto& graph : attribute.graphs()) take_uses(graph, given, allowance);
+    }
+  }
+}
+
+/// A copy of the function, with the call's attributes in their places.
+pb::FunctionProto bound_to(pb::NodeProto& call, const pb::FunctionProto& function,
+                           limits::Allowance& allowance) {
+  allowance.take(sizeof(function) + function.ByteSizeLong(), kExpanded);
+  std::map<std::string, size_t> given;
+  for (const pb::AttributeProto& attribute : call.attribute())
+    given[attribute.name()] += attribute.ByteSizeLong();
+  for (const pb::AttributeProto& usual : function.attribute_proto()) {
+    if (given.try_emplace(usual.name(), usual.ByteSizeLong()).second) *call.add_attribute() = usual;
+  }
+  take_uses(function, given, allowance);
+  pb::FunctionProto bound = function;
+  pb::internal::AttributeBinder::BindAttributes(call, bound);
+  return bound;
+}
+
 /// Gives every value of a function's body its name in the caller's graph.
 void rename(ModelGraph& body, const std::map<std::string, std::string>& arguments,
-            const std::string& prefix) {
+            const std::string& prefix, limits::Allowance& allowance) {
   const auto update = [&](std::string& name) {
     const auto found = arguments.find(name);
+    allowance.take(found != arguments.end() ? found->second.size() : prefix.size(), kExpanded);
     name = found != arguments.end() ? found->second : name.empty() ? name : prefix + name;
   };
   for (Declared& input : body.inputs) update(input.name);
@@ -64,7 +98,7 @@ void rename(ModelGraph& body, const std::map<std::string, std::string>& argument
     std::ranges::for_each(node.inputs, update);
     std::ranges::for_each(node.outputs, update);
     for (const NodeAttribute& attribute : node.attributes) {
-      if (attribute.graph != nullptr) rename(*attribute.graph, arguments, prefix);
+      if (attribute.graph != nullptr) rename(*attribute.graph, arguments, prefix, allowance);
     }
   }
 }
@@ -73,8 +107,8 @@ void rename(ModelGraph& body, const std::map<std::string, std::string>& argument
 class Reader {
  public:
   template <class Message>
-  Reader(const FileName& file, const Message& owner, Functions& functions)
-      : file_(file), functions_(functions) {
+  Reader(const FileName& file, const Message& owner, Context& context)
+      : file_(file), context_(context) {
     for (const auto& each : owner.opset_import())
       opsets_[is_standard(each.domain()) ? "" : each.domain()] = each.version();
   }
@@ -90,7 +124,8 @@ class Reader {
     std::set<std::string> given;
     for (pb::TensorProto& tensor : *message.mutable_initializer()) {
       given.insert(tensor.name());
-      graph.initializers.push_back({tensor.name(), take_tensor(file_, tensor)});
+      graph.initializers.push_back(
+          {tensor.name(), take_tensor(file_, tensor, context_.data_files)});
     }
     // Older files list their weights among the inputs too.
     for (const pb::ValueInfoProto& input : message.input()) {
@@ -104,33 +139,26 @@ class Reader {
 
   /// A call of one of the model's functions adds its body.
   void add(ModelGraph& graph, pb::NodeProto& call) const {
-    const pb::FunctionProto* found = functions_.called_by(call);
+    const pb::FunctionProto* found = context_.called_by(call);
     if (found == nullptr) return graph.nodes.push_back(read(call));
-    const ScopedValue deeper(functions_.depth, functions_.depth + 1);
-    if (functions_.depth > 100 || ++functions_.calls > 1'000'000)
-      file_.fail("its functions cannot be expanded: the calls of {} do not end", call.op_type());
+    const ScopedValue deeper(context_.depth, context_.depth + 1);
+    if (context_.depth > limits::kOnnxDepth)
+      file_.fail("its functions cannot be expanded: the calls of {} are nested over {} deep",
+                 call.op_type(), limits::kOnnxDepth);
     if (call.input_size() > found->input_size() || call.output_size() > found->output_size())
       file_.fail("a call of the function {} has too many inputs or outputs", call.op_type());
-    const std::string prefix = fmt::format("{}#{}/", call.op_type(), functions_.calls);
-    pb::FunctionProto function = *found;
-    for (const pb::AttributeProto& usual : function.attribute_proto()) {
-      if (std::ranges::count(call.attribute(), usual.name(), &pb::AttributeProto::name) == 0)
-        *call.add_attribute() = usual;
-    }
-    pb::internal::AttributeBinder::BindAttributes(call, function);
+    const std::string prefix = fmt::format("{}#{}/", call.op_type(), ++context_.calls);
+    pb::FunctionProto function = bound_to(call, *found, context_.allowance);
+    context_.allowance.take(sizeof(ModelNode) * call.output_size(), kExpanded);
 
-    functions_.bytes += function.ByteSizeLong();
-    if (functions_.bytes > INT32_MAX)
-      file_.fail("its functions cannot be expanded: they come to over 2 GB");
-
-    const Reader reader(file_, function, functions_);
+    const Reader reader(file_, function, context_);
     ModelGraph body;
     for (pb::NodeProto& node : *function.mutable_node()) reader.add(body, node);
     for (const std::string& output : function.output()) body.outputs.push_back({output});
     std::map<std::string, std::string> arguments;
     for (int i = 0; i < function.input_size(); ++i)
       arguments[function.input(i)] = i < call.input_size() ? call.input(i) : "";
-    rename(body, arguments, prefix);
+    rename(body, arguments, prefix, context_.allowance);
     std::ranges::move(body.nodes, std::back_inserter(graph.nodes));
     for (int i = 0; i < call.output_size(); ++i)
       graph.nodes.push_back({.op = "Identity",
@@ -141,6 +169,7 @@ class Reader {
 
  private:
   ModelNode read(pb::NodeProto& message) const {
+    context_.allowance.take(sizeof(ModelNode), "nodes");
     if (is_standard(message.domain())) message.clear_domain();
     ModelNode node{.op = message.domain().empty() ? message.op_type()
                                                   : message.domain() + "::" + message.op_type(),
@@ -188,10 +217,15 @@ class Reader {
         return with(std::vector<double>(message.floats().begin(), message.floats().end()));
       case Proto::STRINGS:
         return with(std::vector<std::string>(message.strings().begin(), message.strings().end()));
-      case Proto::TENSOR: return with(take_tensor(file_, *message.mutable_t()));
-      case Proto::GRAPH:
+      case Proto::TENSOR:
+        return with(take_tensor(file_, *message.mutable_t(), context_.data_files));
+      case Proto::GRAPH: {
+        const ScopedValue deeper(context_.depth, context_.depth + 1);
+        if (context_.depth > limits::kOnnxDepth)
+          file_.fail("its subgraphs are nested over {} deep", limits::kOnnxDepth);
         return {{message.name(), {}},
                 std::make_shared<ModelGraph>(read(*message.mutable_g(), false))};
+      }
       default:
         file_.fail("the attribute {} of {} of opset {} is a {}, which is not supported",
                    message.name(), node.op, node.opset,
@@ -224,7 +258,7 @@ class Reader {
   }
 
   const FileName& file_;
-  Functions& functions_;
+  Context& context_;
   std::map<std::string, int64_t> opsets_;
 };
 
@@ -233,16 +267,18 @@ class Reader {
 ModelGraph read_model(std::shared_ptr<MappedFile> file) {
   const FileName name = *file;
   if (file->bytes().empty()) name.fail("the file is empty");
+  if (file->bytes().size() > INT32_MAX)
+    name.fail("it has over 2 GiB, which is the limit of ONNX; put its weights in external data");
+  Context context{limits::Allowance(name, file->bytes().size())};
   pb::ModelProto model;
   if (!parse(*file, model) || !model.has_graph())
     name.fail("it is not an ONNX model, or it is damaged or cut short");
   file.reset();
   if (model.opset_import_size() == 0) name.fail("it names no opset, so it may be cut short");
   if (model.training_info_size() > 0) name.fail("training_info is not supported");
-  Functions functions;
   for (const pb::FunctionProto& each : model.functions())
-    functions.by_name[{each.domain(), each.name(), each.overload()}] = &each;
-  const Reader reader(name, model, functions);
+    context.functions[{each.domain(), each.name(), each.overload()}] = &each;
+  const Reader reader(name, model, context);
   ModelGraph graph = reader.read(*model.mutable_graph(), /*is_outermost=*/true);
 #ifdef __GLIBC__
   // The message's copies of the weights have left holes among the tensors.
@@ -285,8 +321,8 @@ ModelGraph function_body(const ModelNode& node, std::span<const Tensor> inputs) 
   }
   pb::internal::AttributeBinder::BindAttributes(call, function);
 
-  Functions none;
-  const Reader reader(name, function, none);
+  Context context{limits::Allowance(name, 0)};
+  const Reader reader(name, function, context);
   ModelGraph body;
   for (const std::string& input : function.input()) body.inputs.push_back({input});
   for (size_t i = 0; i < node.outputs.size(); ++i)

@@ -2,6 +2,8 @@
 
 #include <keen/core/geometry.h>
 #include <keen/io/elements.h>
+#include <keen/io/json.h>
+#include <keen/io/paths.h>
 #include <keen/onnx/proto/messages.h>
 #include <keen/ops/creation.h>
 
@@ -38,8 +40,8 @@ class TensorReader {
     count_ = product(shape_).value();
   }
 
-  Tensor take() {
-    if (message_.data_location() == Proto::EXTERNAL) return from_other_file();
+  Tensor take(DataFiles& files) {
+    if (message_.data_location() == Proto::EXTERNAL) return from_other_file(files);
     if (message_.has_raw_data()) {
       const std::unique_ptr<std::string> raw(message_.release_raw_data());
       check_count("bytes", raw->size(), bytes());
@@ -99,34 +101,37 @@ class TensorReader {
   /// download cache, may have its data beside either of its ends.
   fs::path resolve(const std::string& location) const {
     const fs::path folder = fs::absolute(model_.path).parent_path();
-    const auto is_outside = [](const fs::path& path) {
-      return path.empty() || path.is_absolute() || *path.begin() == "..";
-    };
-    if (!is_outside(fs::path(location).lexically_normal())) {
+    if (stays_in_folder(location)) {
       std::error_code error;
       const fs::path path = fs::canonical(folder / location, error);
       if (error) model_.fail("{} is in \"{}\": {}", what_, location, error.message());
       const fs::path model = fs::canonical(model_.path, error);
       // A pipe has no folder.
       for (const fs::path& root : {fs::canonical(folder, error), model.parent_path()}) {
-        if (fs::is_regular_file(model) && !model_.path.starts_with("/dev/") &&
-            fs::is_regular_file(path) && !is_outside(path.lexically_relative(root)))
+        if (fs::is_regular_file(model, error) && !model_.path.starts_with("/dev/") &&
+            fs::is_regular_file(path, error) &&
+            stays_in_folder(path.lexically_relative(root).string()))
           return path;
       }
     }
-    model_.fail("{} is in \"{}\", which is no file within the model's folder", what_, location);
+    model_.fail("{} is in {}, which is no file within the model's folder", what_,
+                in_quotes(location));
   }
 
-  Tensor from_other_file() const {
+  Tensor from_other_file(DataFiles& files) const {
     const std::string* location = entry("location");
     if (location == nullptr) model_.fail("{} is external, but has no location", what_);
     const fs::path path = resolve(*location);
     const uint64_t offset = number_or("offset", 0);
-    const uint64_t size = fs::file_size(path);
+    std::error_code error;
+    const uint64_t size = fs::file_size(path, error);
+    if (error) model_.fail("{} is in \"{}\": {}", what_, *location, error.message());
     check_count("bytes", number_or("length", bytes()), bytes());
     if (offset > size || bytes() > size - offset)
       model_.fail("\"{}\" is cut short: it has {} bytes, and {} needs {} from {}", *location, size,
                   what_, bytes(), offset);
+    files.try_emplace(path.string(), FileName{model_.op, path.string()}, size)
+        .first->second.take(bytes(), "tensors");
     const Tensor tensor = empty(shape_, dtype_);
     std::ifstream file(path, std::ios::binary);
     if (!file.seekg(static_cast<std::streamoff>(offset))
@@ -159,9 +164,9 @@ std::string type_name(int64_t code) {
   return std::string(Proto::DataType_Name(narrow));
 }
 
-Tensor take_tensor(const FileName& model, pb::TensorProto& message) {
-  const Tensor tensor = TensorReader(model, message).take();
-  if (tensor.dtype() == kBool) mend_bools(tensor);
+Tensor take_tensor(const FileName& model, pb::TensorProto& message, DataFiles& files) {
+  const Tensor tensor = TensorReader(model, message).take(files);
+  mend_bools(tensor);
   return tensor;
 }
 

@@ -2,6 +2,7 @@
 #include <keen/io/elements.h>
 #include <keen/onnx/proto/messages.h>
 #include <onnx/checker.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <set>
@@ -187,7 +188,9 @@ void write_model(const FileName& name, const ModelGraph& graph, int64_t opset, b
       fill_elements(add(*weight), weight->value);
     }
   }
-  if (!model.SerializeToFileDescriptor(file.descriptor())) name.fail_to("write");
+  if (!model.SerializeToFileDescriptor(file.descriptor())) name.fail_to("write it");
+  // A full disk may show only now, and must show before the old model loses its data.
+  if (data && fsync(file.descriptor()) != 0) name.fail_to("write it");
   if (data) data->commit();
   file.commit();
 }

@@ -70,6 +70,25 @@ TEST(TextStream, GivesOnlyWholeCharacters) {
   EXPECT_EQ(stream.finish(), "\uFFFD");
 }
 
+TEST(Tokenizer, RefusesWhatIsPastALimit) {
+  const auto list_of = [](const std::string& item, int count) {
+    std::string list = "[" + item;
+    for (int i = 1; i < count; ++i) list += "," + item;
+    return list + "]";
+  };
+  EXPECT_ERROR(kFile, "is not from 0 to 4194303", tokenizer_with(R"("id": 9)", R"("id": 4194304)"));
+  EXPECT_ERROR(
+      kFile, "33 normalizers, and the limit is 32",
+      tokenizer_with("null", R"({"type": "Sequence", "normalizers": )" + list_of("{}", 33) + "}"));
+  EXPECT_ERROR(kFile, "template adds over 1024 tokens",
+               tokenizer_with(
+                   "null", R"(null, "post_processor": {"type": "TemplateProcessing", "single": )" +
+                               list_of(R"({"SpecialToken": {"id": "a"}})", 33) +
+                               R"(, "special_tokens": {"a": {"ids": )" + list_of("0", 32) + "}}}"));
+  EXPECT_ERROR(kFile, "nested over 32 deep",
+               tokenizer_with("null", std::string(32, '[') + std::string(32, ']')));
+}
+
 TEST(Config, NamesTheFileAndTheKey) {
   EXPECT_ERROR(kFile, "at its byte 1", Config::from_text(""));
   EXPECT_THAT([] { Config::from_text(""); },

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "tests/onnx/importing.h"
@@ -60,6 +62,38 @@ TEST(DamagedModel, MustDefineEachNameOnceAndFirst) {
                imported(15, "g () => (float[1] w) <float[1000000, 1000000] w = {1}> {}"));
 }
 
+TEST(DamagedModel, CannotNestWithoutEnd) {
+  const auto nested = [](int depth) {
+    std::string body = "y0 = Neg(x)";
+    for (int i = 1; i <= depth; ++i) {
+      body = fmt::format(
+          "y{0} = If<then_branch = a () => (float[] y{1}) {{ {2} }}, else_branch = b () => "
+          "(float[] z) {{ z = "
+          "Abs(x) }}>(c)",
+          i, i - 1, body);
+    }
+    return imported(18,
+                    fmt::format("g (bool c, float[1] x) => (float[1] y{}) {{ {} }}", depth, body));
+  };
+  EXPECT_TRUE(holds(nested(30)(tensor(true), ones({1}))[0], {-1}));
+  EXPECT_ERROR(kFile, "subgraphs are nested over 30 deep", nested(31));
+}
+
+TEST(DamagedModel, CannotUnfoldIntoFarMoreThanItsSize) {
+  // Each function calls the next twice, with 64 KiB of text.
+  const std::string head = R"( <domain: "own", opset_import: ["" : 18, "own" : 1]> )";
+  std::string text =
+      "g (float[1] x) => (float[1] y) { y = own.F0<k = \"" + std::string(1 << 16, 'a') + "\">(x) }";
+  for (int i = 0; i < 20; ++i) {
+    text += head + fmt::format(
+                       "F{0} <k> (a) => (c) {{ b = own.F{1}<k: string = @k>(a)  c = own.F{1}<k: "
+                       "string = @k>(b) }}",
+                       i, i + 1);
+  }
+  EXPECT_ERROR(kFile, "would pass the limit of 100 times its size",
+               imported(18, text + head + "F20 <k> (a) => (c) { c = Neg(a) }"));
+}
+
 TEST(ExternalData, ComesOnlyFromWithinTheModelsFolder) {
   namespace fs = std::filesystem;
   const Folder outer;
@@ -78,7 +112,7 @@ TEST(ExternalData, ComesOnlyFromWithinTheModelsFolder) {
   EXPECT_TRUE(holds(weight_in("parts/w.bin"), {1.5, 2.5}));
   for (const std::string& location :
        std::vector<std::string>{"../other.bin", outside, "parts/../../other.bin", "link.bin",
-                                "up/other.bin", "parts", ""})
+                                "up/other.bin", "parts", "", std::string("parts/w.bin\0x", 13)})
     EXPECT_ERROR(kFile, "which is no file within the model's folder", weight_in(location))
         << location;
   EXPECT_ERROR(kFile, "\"gone.bin\": No such file", weight_in("gone.bin"));
