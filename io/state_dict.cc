@@ -24,37 +24,29 @@ StateDict& StateDict::operator=(StateDict other) noexcept {
   entries_.swap(other.entries_);
   by_name_.swap(other.by_name_);
   metadata_.swap(other.metadata_);
+  metadata_places_.swap(other.metadata_places_);
   return *this;
 }
 
-size_t StateDict::place_of(std::string_view name) const {
-  const auto name_of = [](const Entry* entry) { return std::string_view(entry->first); };
-  return std::ranges::lower_bound(by_name_, name, {}, name_of) - by_name_.begin();
-}
-
-bool StateDict::contains(std::string_view name) const {
-  const size_t place = place_of(name);
-  return place < by_name_.size() && by_name_[place]->first == name;
-}
+bool StateDict::contains(std::string_view name) const { return by_name_.contains(name); }
 
 Tensor& StateDict::operator[](std::string_view name) {
-  const size_t place = place_of(name);
-  if (!contains(name)) {
-    std::list<Entry> added{{std::string(name), Tensor()}};
-    by_name_.insert(by_name_.begin() + static_cast<ptrdiff_t>(place), &added.front());
-    entries_.splice(entries_.end(), added);
-  }
-  return by_name_[place]->second;
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second->second;
+  std::list<Entry> added{{std::string(name), Tensor()}};
+  by_name_.emplace(added.front().first, added.begin());
+  entries_.splice(entries_.end(), added);
+  return entries_.back().second;
 }
 
 const Tensor& StateDict::at(std::string_view name) const {
-  const size_t place = place_of(name);
-  if (contains(name)) return by_name_[place]->second;
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second->second;
   if (empty())
     detail::fail(ErrorKind::kValue, "StateDict", "there is no \"{}\": it is empty", name);
+  std::vector<std::string> names = keys();
+  std::ranges::sort(names);
   detail::fail(ErrorKind::kValue, "StateDict",
                "there is no \"{}\" among the {} keys; the next in order is \"{}\"", name, size(),
-               by_name_[std::min(place, size() - 1)]->first);
+               *std::lower_bound(names.begin(), names.end() - 1, name));
 }
 
 Tensor& StateDict::at(std::string_view name) {
@@ -62,11 +54,11 @@ Tensor& StateDict::at(std::string_view name) {
 }
 
 bool StateDict::erase(std::string_view name) {
-  if (!contains(name)) return false;
-  const auto place = by_name_.begin() + static_cast<ptrdiff_t>(place_of(name));
-  const Entry* erased = *place;
-  by_name_.erase(place);
-  entries_.remove_if([&](const Entry& entry) { return &entry == erased; });
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) return false;
+  const auto entry = found->second;
+  by_name_.erase(found);
+  entries_.erase(entry);
   return true;
 }
 
@@ -95,17 +87,17 @@ StateDict StateDict::under(std::string_view prefix) const {
 }
 
 std::optional<std::string> StateDict::metadata(std::string_view key) const {
-  const auto found = std::ranges::find(metadata_, key, &Metadata::value_type::first);
-  return found != metadata_.end() ? std::optional(found->second) : std::nullopt;
+  const auto found = metadata_places_.find(std::string(key));
+  if (found == metadata_places_.end()) return std::nullopt;
+  return metadata_[found->second].second;
 }
 
 void StateDict::set_metadata(std::string_view key, std::string_view value) {
-  const auto found = std::ranges::find(metadata_, key, &Metadata::value_type::first);
-  if (found != metadata_.end()) {
-    found->second = value;
-  } else {
-    metadata_.emplace_back(std::string(key), std::string(value));
-  }
+  Metadata::value_type pair(key, value);
+  if (metadata_.size() == metadata_.capacity()) metadata_.reserve(2 * metadata_.size() + 1);
+  const auto [place, is_new] = metadata_places_.try_emplace(pair.first, metadata_.size());
+  if (is_new) metadata_.emplace_back();
+  metadata_[place->second].swap(pair);
 }
 
 StateDifferences detail::check_state(std::string_view op, const StateDict& expected,

@@ -5,6 +5,7 @@
 #include <list>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -53,12 +54,11 @@ class StateDict {
   void set_metadata(std::string_view key, std::string_view value);
 
  private:
-  /// Where `name` is in by_name_, or would be.
-  size_t place_of(std::string_view name) const;
-
   std::list<Entry> entries_;
-  std::vector<Entry*> by_name_;
+  /// Its keys are those of the entries, which never move.
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> by_name_;
   Metadata metadata_;
+  std::unordered_map<std::string, size_t> metadata_places_;
 };
 
 /// How a given state differs from the one that is expected, by key.
