@@ -159,6 +159,8 @@ TEST(Lora, TrainsOnlyItsOwnMatricesAndMergesIntoTheWeights) {
       cross_entropy(net(ids), ids).backward();
       optimizer.step();
     }
+    // In float32, a quantised layer rounds its inputs and a merged one does not.
+    net.to(kFloat64);
     const Tensor after = net(ids);
     EXPECT_LT(cross_entropy(after, ids).item<double>(),
               cross_entropy(before, ids).item<double>() / 4);
@@ -168,8 +170,8 @@ TEST(Lora, TrainsOnlyItsOwnMatricesAndMergesIntoTheWeights) {
     const Tensor merged = net.mix.weight + 0.5 * mm(net.mix.lora->up, net.mix.lora->down);
     nn::merge_lora(net);
     EXPECT_TRUE(matches(net.mix.weight, merged, 1e-6));
-    EXPECT_TRUE(matches(net(ids), after, 2e-3));
-    EXPECT_TRUE(matches(net.embed.weight, embedding));
+    EXPECT_TRUE(matches(net(ids), after, 1e-9));
+    EXPECT_TRUE(matches(net.embed.weight.to(kFloat32), embedding));
     EXPECT_TRUE(nn::lora_state_dict(net).empty());
   }
 }
