@@ -103,16 +103,28 @@ constexpr size_t kMostLayouts = 4096;
 
 /// oneDNN caches its primitives too, but finding one there costs more than a small convolution.
 std::shared_ptr<const Plan> cached_plan(Key key, absl::FunctionRef<Plan()> make) {
+  struct Entry {
+    std::shared_ptr<const Plan> plan;
+    uint64_t last_use;
+  };
   static std::mutex mutex;
+  static uint64_t clock = 0;
   // Abseil's tables do not survive a failed allocation.
-  static auto* const plans = new std::map<Key, std::shared_ptr<const Plan>>;
+  static auto* const plans = new std::map<Key, Entry>;
   share_thread_count();
   key.back() = get_num_threads();
   const std::scoped_lock lock(mutex);
-  if (const auto found = plans->find(key); found != plans->end()) return found->second;
+  if (const auto found = plans->find(key); found != plans->end()) {
+    found->second.last_use = ++clock;
+    return found->second.plan;
+  }
   count(Counter::kLibraryPlans);
-  if (plans->size() == kMostPlans) plans->clear();
-  return plans->emplace(key, std::make_shared<const Plan>(make())).first->second;
+  if (plans->size() == kMostPlans) {
+    plans->erase(std::ranges::min_element(*plans, {},
+                                          [](const auto& each) { return each.second.last_use; }));
+  }
+  return plans->emplace(key, Entry{std::make_shared<const Plan>(make()), ++clock})
+      .first->second.plan;
 }
 
 bool is_fast(const dnnl::primitive_desc_base& description) {
