@@ -12,6 +12,10 @@
 #include <filesystem>
 #include <system_error>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace keen::detail {
 namespace {
 
@@ -22,6 +26,14 @@ bool is_same_file(int descriptor, const std::string& path) {
   struct stat named{};
   return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+/// Lets AddressSanitizer report a read past a file's end, in what is left of its last page.
+void guard_tail([[maybe_unused]] const char* end, [[maybe_unused]] bool is_mapped) {
+#ifdef __SANITIZE_ADDRESS__
+  const size_t rest = -reinterpret_cast<uintptr_t>(end) % sysconf(_SC_PAGESIZE);
+  is_mapped ? __asan_poison_memory_region(end, rest) : __asan_unpoison_memory_region(end, rest);
+#endif
 }
 
 /// Where a write to the file would go. The last link may lead to a file that is yet to be made.
@@ -57,6 +69,7 @@ MappedFile::MappedFile(FileName name) : FileName(std::move(name)) {
     if (mapped == MAP_FAILED) fail_to("map it");
     data_ = static_cast<char*>(mapped);
     size_ = status.st_size;
+    guard_tail(data_ + size_, /*is_mapped=*/true);
     return;
   }
   std::array<char, 1 << 16> block{};
@@ -69,7 +82,9 @@ MappedFile::MappedFile(FileName name) : FileName(std::move(name)) {
 }
 
 MappedFile::~MappedFile() {
-  if (data_ != read_.data()) munmap(data_, size_);
+  if (data_ == read_.data()) return;
+  guard_tail(data_ + size_, /*is_mapped=*/false);
+  munmap(data_, size_);
 }
 
 AtomicFile::AtomicFile(FileName name) : FileName(std::move(name)), target_(follow_links(*this)) {
@@ -93,7 +108,12 @@ AtomicFile::AtomicFile(FileName name) : FileName(std::move(name)), target_(follo
     while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
     }
   } while (!is_same_file(descriptor_, temporary_));
-  if (ftruncate(descriptor_, 0) != 0) fail_to("write it");
+  if (ftruncate(descriptor_, 0) != 0) {
+    const int cause = errno;
+    unlink(temporary_.c_str());
+    errno = cause;
+    fail_to("write it");
+  }
   // A file system with no permissions refuses this, and loses nothing.
   if (exists) static_cast<void>(fchmod(descriptor_, old.st_mode & 0777));
   std::move(closer).Cancel();
@@ -113,11 +133,13 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
+  // Nothing may throw once the file has been replaced.
+  const fs::path parent = fs::path(target_).parent_path();
   if (fsync(descriptor_) != 0) fail_to("write it");
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_to("replace it");
   temporary_.clear();
   // The new name lasts through a power cut once the folder is flushed. Not every file system can.
-  const int folder = open(fs::path(target_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  const int folder = open(parent.c_str(), O_RDONLY | O_CLOEXEC);
   if (folder < 0) return;
   fsync(folder);
   close(folder);

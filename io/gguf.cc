@@ -226,7 +226,8 @@ StateDict read_gguf(const std::shared_ptr<MappedFile>& file) {
     else
       cursor.value(type, 0, value);
     if (key == "general.alignment") {
-      alignment = type == kU32 ? std::stoull(value) : 0;
+      if (type != kU32) file->fail("its alignment {} is not a uint32", in_quotes(value));
+      alignment = std::stoull(value);
       if (!std::has_single_bit(alignment))
         file->fail("its alignment {} is no power of two", in_quotes(value));
     }

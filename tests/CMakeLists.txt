@@ -18,7 +18,7 @@ add_executable(conformance_worker conformance/worker.cc)
 target_link_libraries(conformance_worker PRIVATE keen_samples)
 
 # One program for each folder, from all the tests in it.
-foreach(layer IN LISTS keen_layers ITEMS interop repl)
+foreach(layer IN LISTS keen_layers ITEMS interop promises repl soak)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cc)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE keen_testing)
@@ -72,6 +72,7 @@ endif()
 if(keen_has_onnx)
   add_subdirectory(onnx)
 endif()
+add_subdirectory(fuzz)
 # What holds for every GPU. Each backend's folder runs it.
 file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cc)
 add_executable(gpu_test ${sources})
@@ -98,15 +99,21 @@ add_outside_test(tutorial bash ${tools}/tutorial_test.sh $<TARGET_FILE:fashion_m
 add_outside_test(resume bash ${tools}/resume_test.sh $<TARGET_FILE:fashion_mnist>)
 set_tests_properties(resume PROPERTIES PROCESSORS 2)
 add_outside_test(tour bash ${tools}/tour_test.sh $<TARGET_FILE_DIR:physics_informed>)
+add_outside_test(ports bash ${tools}/ports_test.sh $<TARGET_FILE_DIR:gan>)
 add_outside_test(csv_table bash ${tools}/csv_table_test.sh $<TARGET_FILE:csv_table>)
 add_outside_test(conformance bash ${tools}/conformance_test.sh $<TARGET_FILE:conformance_worker>)
 add_outside_test(keen bash ${tools}/keen_test.sh $<TARGET_FILE:keen_command>)
+add_outside_test(flags bash ${tools}/flags_test.sh $<TARGET_FILE_DIR:keen_command>)
 add_outside_test(graph_commands bash ${tools}/graph_commands_test.sh $<TARGET_FILE:keen_command>)
 if(NOT KEEN_SANITIZE)
   # It replaces malloc, as the sanitisers do.
   add_executable(steady_step_test nn/steady/steady_step_test.cc)
   target_link_libraries(steady_step_test PRIVATE keen_testing)
   add_test(NAME steady_step COMMAND steady_step_test)
+  # So does this.
+  add_executable(faults_test faults/faults_test.cc faults/injection.cc)
+  target_link_libraries(faults_test PRIVATE keen_testing ${CMAKE_DL_LIBS})
+  add_test(NAME faults COMMAND faults_test --gtest_brief=1)
 
   # Its hundred steps would take many minutes under them.
   add_outside_test(char_gpt bash ${tools}/char_gpt_test.sh $<TARGET_FILE:char_gpt>)

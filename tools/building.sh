@@ -23,7 +23,7 @@ configure() {
     "-DKEEN_OPENCL=${KEEN_OPENCL:-ON}" "-DKEEN_OPENCL_ROOT=$opencl" "-DKEEN_POCL_ROOT=$(if_installed pocl)"
     "-DKEEN_ROCM_ROOT=$(if_installed rocm)" "-DKEEN_HIP_HEADERS=$(hip_headers)"
     "-DKEEN_MPI_ROOT=$(if_installed mpi)" "-DKEEN_NCCL_ROOT=$(if_installed nccl)"
-    "-DKEEN_ONNX=${KEEN_ONNX:-ON}" "-DKEEN_ONNX_ROOT=$onnx" "$@")
+    "-DKEEN_ONNX=${KEEN_ONNX:-ON}" "-DKEEN_ONNX_ROOT=$onnx" "-DKEEN_FUZZ_ROOT=$(if_installed fuzz)" "$@")
   locked "$BUILD.lock" configure_unless_done "$preset" "${settings[@]}"
 }
 

@@ -22,7 +22,10 @@
 #   sanitize     the CPU's tests pass in that build
 #   sanitize_isa the ops' tests pass in it on the lower instruction sets
 #   sanitize_gpu the tests on the simulated GPU pass in it
+#   fuzz         two minutes of each of ./run fuzz's targets find nothing
+#   failures     every allocation of a compile fails in its turn, where CI tries a seventh
 #   threads      the tests of streams, pipelines and graphs that use threads pass under ThreadSanitizer
+#   soak         memory is flat over 18 minutes of training with changing shapes, and of eight threads serving
 #   cuda         every op in every dtype on the simulated GPU, and again with 64-bit indices
 #   nvrtc        the real NVRTC compiles every kernel of the part before
 #   faults       five faults planted in the CUDA backend each fail a test
@@ -123,14 +126,30 @@ check_sanitize_isa() { sanitized_tests -R '^ops_'; }
 
 check_sanitize_gpu() { sanitized_tests -L cuda; }
 
+check_fuzz() { "$KEEN_ROOT/run" fuzz --seconds 120; }
+
+check_failures() {
+  configure release
+  build_targets faults_test
+  KEEN_FAULT_STEP=1 "$BUILD/bin/faults_test" --gtest_brief=1
+}
+
+check_soak() {
+  configure release
+  build_targets soak_test
+  export KEEN_SOAK_SECONDS=${KEEN_SOAK_SECONDS:-1080} OMP_WAIT_POLICY=passive
+  printf '%s\n' '*Training*' '*Threads*' | xargs -P 2 -I {} "$BUILD/bin/soak_test" --gtest_brief=1 --gtest_filter={}
+}
+
 check_threads() {
   configure threads
-  build_targets device_test cuda_test graph_test nn_test
+  build_targets device_test cuda_test graph_test nn_test soak_test
   # ThreadSanitizer does not see the synchronisation inside libgomp.
   export OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1
   "$BUILD/bin/device_test" --gtest_brief=1 --gtest_filter='*Stream*'
   "$BUILD/bin/graph_test" --gtest_brief=1 --gtest_filter='*Threads*:*Streams*:*Async*'
   "$BUILD/bin/nn_test" --gtest_brief=1 --gtest_filter='Pipeline*'
+  KEEN_SOAK_SECONDS=60 "$BUILD/bin/soak_test" --gtest_brief=1 --gtest_filter='*Threads*'
   KEEN_CUDA_PATH=$BUILD/simulator KEEN_KERNEL_CACHE=$BUILD/tests/cuda/kernels \
     "$BUILD/bin/cuda_test" --gtest_brief=1 --gtest_filter='*Stream*:CudaMemory*'
 }
@@ -193,7 +212,7 @@ check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
   pretrained perplexity precision ranks network \
-  instrument equip sanitize sanitize_isa sanitize_gpu threads \
+  instrument equip sanitize sanitize_isa sanitize_gpu fuzz failures threads soak \
   cuda nvrtc faults coverage opencl opencl_paths opencl_least opencl_train hip hiprtc new_device \
   system_build system arm_build arm accuracy compile latency \
   install fetch tidy
