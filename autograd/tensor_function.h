@@ -15,6 +15,14 @@ using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tenso
 
 inline std::vector<Tensor> as_list(Tensor tensor) { return {std::move(tensor)}; }
 inline std::vector<Tensor> as_list(std::vector<Tensor> tensors) { return tensors; }
+template <class Other>
+  requires(!std::convertible_to<Other, Tensor> && !std::convertible_to<Other, std::vector<Tensor>>)
+std::vector<Tensor> as_list(const Other& /*result*/) {
+  static_assert(
+      std::is_void_v<Other>,
+      "the function must return a Tensor or a std::vector<Tensor>, as in std::vector{a, b}");
+  return {};
+}
 
 /// The inverse of as_list() for a function that returns Result.
 template <class Result>

@@ -17,14 +17,10 @@ class TraceCache {
   TraceCache& operator=(TraceCache&& other) noexcept;
   ~TraceCache();
 
-  /// How often the function has been traced.
-  int64_t traces() const;
-  /// Why it was last traced again, or run without a graph. Empty if neither has happened.
-  std::string reason() const;
-  /// The ops of the trace that was used last, one on each line.
-  std::string listing() const;
-
  protected:
+  int64_t traces() const;
+  std::string reason() const;
+  std::string listing() const;
   std::vector<Tensor> call(const TensorFunction& function,
                            const std::vector<Tensor>& arguments) const;
 
@@ -39,7 +35,7 @@ class TraceCache {
 
 /// What compile() returns. Calls from several threads take turns.
 template <class Function>
-class Compiled : public detail::TraceCache {
+class Compiled : detail::TraceCache {
  public:
   Compiled(Function function, const CompileOptions& options)
       : TraceCache(options), function_(std::move(function)) {}
@@ -55,6 +51,21 @@ class Compiled : public detail::TraceCache {
   auto operator()(const std::vector<Tensor>& arguments) const {
     return run(arguments, [this](const auto& all) { return function_(all); });
   }
+  /// Does not compile: a number would be fixed in the trace.
+  template <class... Arguments>
+    requires(std::is_arithmetic_v<Arguments> || ...)
+  Tensor operator()(const Arguments&... /*arguments*/) const {
+    static_assert(sizeof...(Arguments) == 0,
+                  "a compiled function takes only tensors; pass a number as full({}, number)");
+    return {};
+  }
+
+  /// How often the function has been traced.
+  int64_t traces() const { return TraceCache::traces(); }
+  /// Why it was last traced again, or run without a graph. Empty if neither has happened.
+  std::string reason() const { return TraceCache::reason(); }
+  /// The ops of the trace that was used last, one on each line.
+  std::string listing() const { return TraceCache::listing(); }
 
  private:
   template <class Spread>

@@ -2,6 +2,9 @@
 
 #include <keen/nn/optim/optimizer.h>
 
+#include <memory>
+#include <optional>
+
 namespace keen::optim {
 
 struct GradScalerOptions {

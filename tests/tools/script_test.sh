@@ -73,6 +73,17 @@ for number in 1 2; do
 done
 CXXFLAGS="-O0 -DUNUSED" expect_run "near4" 1 "$keen" script "a folder/direct" </dev/null
 
+cat >misuse.cc <<'SOURCE'
+#include <keen/keen.h>
+int main() {
+  auto step = keen::compile([](keen::Tensor x) { return std::pair{x, x}; });
+  step(keen::ones({}));
+  step(3);
+}
+SOURCE
+expect_failure "must return a Tensor or a std::vector" "$keen" script misuse.cc
+expect_failure "takes only tensors; pass a number as" "$keen" script misuse.cc
+
 # What a file defines before it includes Keen must hold within Keen's headers too.
 cat >defines.cc <<'SOURCE'
 #define NDEBUG
