@@ -4,11 +4,13 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <execinfo.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -113,11 +115,58 @@ bool is_in_keen(const void* address) {
          name.starts_with("libkeen_distributed.so") || name.starts_with("libkeen_repl.so");
 }
 
+/// Changes whenever a library is loaded or unloaded.
+uint64_t library_changes() {
+  uint64_t changes = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t /*size*/, void* sum) {
+        *static_cast<uint64_t*>(sum) = info->dlpi_adds + info->dlpi_subs;
+        return 1;
+      },
+      &changes);
+  return changes;
+}
+
+/// What is known of return addresses. Finding out takes milliseconds, and a program may catch the
+/// same error in a loop.
+class KnownFrames {
+ public:
+  /// False if libdw cannot see the process.
+  bool refresh() {
+    constexpr size_t kMostAddresses = 4096;
+    const uint64_t changes = library_changes();
+    if (process_ == nullptr || changes != changes_ || in_keen_.size() > kMostAddresses) {
+      in_keen_.clear();
+      places_.clear();
+      process_ = this_process();
+      changes_ = changes;
+    }
+    return process_ != nullptr;
+  }
+
+  bool is_keens(const void* frame) {
+    const auto known = in_keen_.find(frame);
+    return known != in_keen_.end() ? known->second : (in_keen_[frame] = is_in_keen(frame));
+  }
+
+  const std::optional<std::string>& place(const void* frame) {
+    if (const auto known = places_.find(frame); known != places_.end()) return known->second;
+    // The call is the instruction before the return address.
+    return places_[frame] = place_of(process_, reinterpret_cast<uintptr_t>(frame) - 1);
+  }
+
+ private:
+  Dwfl* process_ = nullptr;
+  uint64_t changes_ = 0;
+  std::map<const void*, bool> in_keen_;
+  std::map<const void*, std::optional<std::string>> places_;
+};
+
 }  // namespace
 
 bool is_linked_statically() {
-  static const char marker = 0;
-  return !is_in_keen(&marker);
+  static const bool is_static = !is_in_keen(&is_static);
+  return is_static;
 }
 
 std::string caller_place() { return CallStack().place(); }
@@ -127,18 +176,18 @@ CallStack::CallStack() : count_(backtrace(frames_.data(), frames_.size())) {}
 std::string CallStack::place() const {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  Dwfl* process = this_process();
-  if (process == nullptr) return "";
+  // Never destroyed: a static's destructor may throw and catch an error.
+  static auto* const known = new KnownFrames;
+  if (!known->refresh()) return "";
 
   // In a static link, Keen's frames are those with its sources' lines, or with none.
   const bool is_static = is_linked_statically();
   bool reached_keen = is_static;  // A sanitiser puts a frame of its own on top.
   for (int i = 0; i < count_; ++i) {
-    if (is_in_keen(frames_[i])) {
+    if (known->is_keens(frames_[i])) {
       reached_keen = true;
     } else if (reached_keen) {
-      // A frame holds the return address, and the call is the instruction before it.
-      const auto place = place_of(process, reinterpret_cast<uintptr_t>(frames_[i]) - 1);
+      const std::optional<std::string>& place = known->place(frames_[i]);
       if (place && !(is_static && place->empty())) return *place;
     }
   }

@@ -25,7 +25,8 @@ done
 (($# == 0)) || targets=("$@")
 
 fuzz_one() {
-  local folder=$BUILD/fuzz/$1 model
+  local folder=$BUILD/fuzz/$1 model lengths=(-max_len=16384)
+  [[ $1 != calls ]] || lengths=(-max_len=288 -len_control=0)
   export KEEN_FUZZ_TARGET=$1 OMP_NUM_THREADS=1
   mkdir -p "$folder"/{corpus,seeds}
   KEEN_FUZZ_SEEDS=$folder/seeds "$BUILD/bin/fuzzer" >"$folder/log" 2>&1 || return
@@ -35,7 +36,7 @@ fuzz_one() {
       [[ ! -f $model ]] || cp "$model" "$folder/seeds/$(basename "${model%/*}")"
     done
   fi
-  "$BUILD/bin/fuzzer" "-max_total_time=$seconds" -max_len=16384 -timeout=25 -print_final_stats=1 \
+  "$BUILD/bin/fuzzer" "-max_total_time=$seconds" "${lengths[@]}" -timeout=25 -print_final_stats=1 \
     "-artifact_prefix=$folder/" "$folder/corpus" "$folder/seeds" >"$folder/log" 2>&1 || return
   say "$1: $(awk '$2 == "DONE" { print substr($1, 2), "runs,", $4, "features" }' "$folder/log"), no finding"
 }
