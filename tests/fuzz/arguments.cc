@@ -1,16 +1,27 @@
 #include "tests/fuzz/arguments.h"
 
 #include <array>
-#include <cstdlib>
 #include <limits>
 
 namespace keen::fuzz {
+namespace {
 
-bool Arguments::is_verbose() {
-  static const bool is_set =
-      std::getenv("KEEN_FUZZ_VERBOSE") != nullptr;  // NOLINT(concurrency-mt-unsafe)
-  return is_set;
+/// One byte says it all, so that one mutation reaches any of them.
+int64_t rare_integer(int64_t byte) {
+  constexpr std::array<int64_t, 8> kLarge{INT32_MAX,
+                                          int64_t{1} << 31,
+                                          int64_t{1} << 32,
+                                          int64_t{1} << 40,
+                                          (int64_t{1} << 62) - 1,
+                                          int64_t{1} << 62,
+                                          INT64_MAX - 1,
+                                          INT64_MAX};
+  if (byte < 184) return -(byte % 4);
+  if (byte < 208) return (byte - 182) * 3;
+  return byte < 240 ? kLarge[byte % 8] : -kLarge[byte % 8] - 1;
 }
+
+}  // namespace
 
 size_t Arguments::below(size_t count) {
   size_t value = 0;
@@ -21,33 +32,19 @@ size_t Arguments::below(size_t count) {
   return value % count;
 }
 
-int64_t Arguments::extreme() {
-  constexpr std::array<int64_t, 8> kLarge{INT32_MAX,
-                                          int64_t{1} << 31,
-                                          int64_t{1} << 32,
-                                          int64_t{1} << 40,
-                                          (int64_t{1} << 62) - 1,
-                                          int64_t{1} << 62,
-                                          INT64_MAX - 1,
-                                          INT64_MAX};
-  const size_t choice = below(2 * kLarge.size());
-  return choice % 2 == 0 ? kLarge[choice / 2] : -kLarge[choice / 2] - 1;
-}
-
 int64_t Arguments::integer() {
   const auto byte = static_cast<int64_t>(below(256));
-  if (byte >= 232) return shown(extreme());
-  return shown(byte < 160 ? byte % 8 : byte < 192 ? -(byte % 8) : byte - 184);
+  return shown(byte < 128 ? byte % 8 : rare_integer(byte));
 }
 
 int64_t Arguments::count() {
   const auto byte = static_cast<int64_t>(below(256));
-  return byte < 200 ? shown(1 + byte % 4) : integer();
+  return shown(byte < 160 ? 1 + byte % 4 : rare_integer(byte));
 }
 
 int64_t Arguments::dim() {
   const auto byte = static_cast<int64_t>(below(256));
-  return byte < 220 ? shown((byte + 2) % 5 - 2) : integer();
+  return shown(byte < 200 ? (byte + 2) % 5 - 2 : rare_integer(byte));
 }
 
 double Arguments::real() {

@@ -5,7 +5,6 @@
 namespace keen::fuzz {
 
 /// The arguments of one call, chosen by bytes. Past their end, each is the plainest of its kind.
-/// With KEEN_FUZZ_VERBOSE set, they are printed as they are drawn.
 class Arguments {
  public:
   Arguments(std::string_view bytes, const Tensors& pool) : bytes_(bytes), pool_(pool) {}
@@ -38,11 +37,7 @@ class Arguments {
   Tensors tensors();
   std::vector<TensorIndex> subscripts();
 
-  static bool is_verbose();
-
  private:
-  int64_t extreme();
-
   template <class T>
   static T shown(T value) {
     if (is_verbose()) fmt::print(stderr, " {}", value);

@@ -20,19 +20,12 @@ constexpr int64_t kMostKept = 1 << 10;
 using Calls = std::vector<std::string_view>;
 
 Tensors first_tensors() {
-  const auto wave = [](const Shape& shape) {
-    return test::wave_like(empty(shape)).clone().requires_grad_();
-  };
-  return {zeros({0, 3}),
-          tensor({1, 0, 1}, kBool),
-          tensor({{0, 2, 1}, {1, 1, 0}}),
-          tensor({2, 0, 1}),
-          wave({2, 32}),
-          wave({3}),
-          wave({3, 3, 2, 2}),
-          wave({2, 3, 4, 4}),
-          eye(3) + 1,
-          wave({2, 3})};
+  const Generator generator(1);
+  const auto drawn = [&](const Shape& shape) { return randn(shape, generator).requires_grad_(); };
+  return {zeros({0, 3}),       tensor({1, 0, 1}, kBool), tensor({{0, 2, 1}, {1, 1, 0}}),
+          tensor({2, 0, 1}),   drawn({2, 32}),           drawn({3}),
+          drawn({3, 3, 2, 2}), drawn({2, 3, 4, 4}),      eye(3) + 1,
+          drawn({2, 3})};
 }
 
 /// A sample on its own inputs, any of which may give way to an earlier result.
@@ -53,7 +46,7 @@ void make_call(std::string_view bytes, Tensors& pool) {
   Arguments arguments(bytes, pool);
   const bool is_sample = arguments.below(4) == 3;
   const size_t choice = arguments.below(is_sample ? test::table().size() : functions().size());
-  if (Arguments::is_verbose()) {
+  if (is_verbose()) {
     fmt::print(stderr, "\nt{} = {}:", pool.size(),
                is_sample ? test::table()[choice].name + " " + test::table()[choice].torch
                          : functions()[choice].text);
@@ -62,7 +55,9 @@ void make_call(std::string_view bytes, Tensors& pool) {
                               : functions()[choice].call(arguments);
   if (results.size() > 3) results.resize(3);
   for (const Tensor& result : results) {
-    if (result.defined() && result.numel() <= kMostKept) pool.push_back(result);
+    if (!result.defined()) continue;
+    const Dim count = result.sym_numel();
+    if (count.is_symbolic() || count.value() <= kMostKept) pool.push_back(result);
   }
 }
 
@@ -109,7 +104,29 @@ void run_calls(const std::string& bytes) {
     calls.push_back(std::string_view(bytes).substr(at, kCallBytes));
   const TimeBudget budget;
   const Calls good = those_that_succeed(calls);
+  // That takes ten times as long, so only some lengths get it.
+  if (bytes.size() % 8 != 0) return;
+  if (is_verbose()) fmt::print(stderr, "\nagain, and traced:");
   attempt([&] { compare_with_trace(good); });
+}
+
+/// One call and its derivative, on odder tensors. It is quick, and so tries many more arguments.
+void run_one_call(const std::string& bytes) {
+  constexpr int64_t kEndless = int64_t{1} << 40;
+  Tensors pool = first_tensors();
+  pool.insert(pool.begin(), {zeros({0, kEndless}), zeros({kEndless, 0, 2, 2}), zeros({2, 3, 0, 4}),
+                             zeros({0}, kInt64), tensor({INT64_MAX, INT64_MIN}), tensor(1),
+                             tensor(0.5), tensor({NAN, INFINITY, -1e30F}), ones({2, 3}, kFloat16),
+                             ones({1, 34}, kUInt8), ones({1}).expand({2, 3, 5}).requires_grad_(),
+                             ones({1, 3, 2, 3, 2}).requires_grad_()});
+  const size_t given = pool.size();
+  const TimeBudget budget;
+  attempt([&] {
+    make_call(bytes, pool);
+    if (pool.size() == given) return;
+    touch(pool[given]);
+    if (pool[given].requires_grad()) pool[given].sum().backward();
+  });
 }
 
 /// Each function and each sample once, with the plainest arguments.
@@ -126,6 +143,9 @@ Seeds call_seeds() {
 
 }  // namespace
 
-void add_call_target(Targets& targets) { targets.push_back({"calls", run_calls, call_seeds}); }
+void add_call_targets(Targets& targets) {
+  targets.push_back({"calls", run_calls, call_seeds});
+  targets.push_back({"call", run_one_call, call_seeds});
+}
 
 }  // namespace keen::fuzz

@@ -27,7 +27,7 @@ using Targets = std::vector<Target>;
 void add_tensor_file_targets(Targets& targets);
 void add_text_targets(Targets& targets);
 void add_graph_targets(Targets& targets);
-void add_call_target(Targets& targets);
+void add_call_targets(Targets& targets);
 
 Targets all_targets();
 
@@ -38,13 +38,17 @@ bool accepts(const Target& target, const std::string& bytes);
 /// No op is given more elements: it would only be slow.
 inline constexpr int64_t kMostElements = 1 << 18;
 
+/// Whether KEEN_FUZZ_VERBOSE is set: each call and each error is then printed.
+bool is_verbose();
+
 /// Runs what has been loaded, which may rightly fail, and ask for any amount of memory.
 template <class Use>
 bool attempt(const Use& use) {
   try {
     use();
     return true;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (is_verbose()) fmt::print(stderr, "\nrefused: {}\n", error.what());
     return false;
   } catch (const std::bad_alloc&) {
     return false;

@@ -4,7 +4,7 @@
 # Fuzzes the readers of files and the ops with libFuzzer, under AddressSanitizer and UBSan.
 #
 # Each target gets 600 seconds by default, and as many run at once as there are cores. The targets are safetensors,
-# shards, npy, npz, gguf, idx, csv, einsum, tokenizer, keen, mlir, onnx and calls. Their logs, their findings and the
+# shards, npy, npz, gguf, idx, csv, einsum, tokenizer, keen, mlir, onnx, call and calls. Their logs, their findings and the
 # inputs from which the next run goes on are in build/sanitize/fuzz. To see a finding again:
 #
 #   KEEN_FUZZ_TARGET=calls KEEN_FUZZ_VERBOSE=1 build/sanitize/bin/fuzzer FILE
@@ -26,6 +26,7 @@ done
 
 fuzz_one() {
   local folder=$BUILD/fuzz/$1 model lengths=(-max_len=16384)
+  [[ $1 != call ]] || lengths=(-max_len=24 -len_control=0)
   [[ $1 != calls ]] || lengths=(-max_len=288 -len_control=0)
   export KEEN_FUZZ_TARGET=$1 OMP_NUM_THREADS=1
   mkdir -p "$folder"/{corpus,seeds}
