@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_map>
 
 namespace keen::detail::ir {
@@ -16,7 +17,8 @@ namespace {
 class Lives {
  public:
   Lives(const Program& program, const Memory& memory)
-      : memory_(memory), last_uses_(program.values.size()) {
+      : memory_(memory), last_uses_(program.values.size()), stand_ins_(last_uses_.size()) {
+    std::iota(stand_ins_.begin(), stand_ins_.end(), 0);
     for (size_t at = 0; at < program.instructions.size(); ++at) {
       const Instruction& call = program.instructions[at];
       for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -28,15 +30,24 @@ class Lives {
 
   /// Whether `source` is written to from instruction `at` on, while `copy` is still used.
   bool changes(ValueId source, size_t at, ValueId copy) const {
-    const auto found = writes_.find(memory_.roots[source]);
+    const auto found = writes_.find(root_of(source));
     if (found == writes_.end()) return false;
     const auto next = std::ranges::lower_bound(found->second, at);
     return next != found->second.end() && *next <= last_uses_[copy];
   }
 
+  bool is_written(ValueId value) const { return writes_.contains(root_of(value)); }
+
+  /// From now on, the views of `copy` see the writes to `source`.
+  void drop_copy(ValueId copy, ValueId source) { stand_ins_[copy] = root_of(source); }
+
  private:
+  ValueId root_of(ValueId value) const { return stand_ins_[memory_.roots[value]]; }
+
   const Memory& memory_;
   std::vector<size_t> last_uses_;
+  /// For each root: itself, or the root that has taken its place.
+  std::vector<ValueId> stand_ins_;
   std::unordered_map<ValueId, std::vector<size_t>> writes_;
 };
 
@@ -56,6 +67,7 @@ void simplify(Program& program) {
     return found != numbers.end() && found->second == number && !std::signbit(found->second);
   };
   std::unordered_map<ValueId, ValueId> negated;
+  Lives lives(program, memory);
 
   const auto same_elements = [&](const Instruction& call) {
     const std::vector<ValueId>& in = call.inputs;
@@ -66,12 +78,11 @@ void simplify(Program& program) {
     if (call.as<SubOp>() != nullptr && is_number(in[1], 0)) return in[0];
     if (call.as<NegOp>() == nullptr) return kNoValue;
     if (const auto found = negated.find(in[0]); found != negated.end()) return found->second;
-    if (!memory.is(call.results[0], Memory::kWritten) && !memory.is(in[0], Memory::kWritten))
+    if (!lives.is_written(call.results[0]) && !lives.is_written(in[0]))
       negated[call.results[0]] = in[0];
     return kNoValue;
   };
 
-  const Lives lives(program, memory);
   size_t next = 0;
   substitute_results(program, [&](const Instruction& call) -> std::vector<ValueId> {
     const size_t at = next++;
@@ -91,6 +102,7 @@ void simplify(Program& program) {
       }
     }
     if (!same_description(program.values[source], program.values[result])) return {};
+    if (!call.is_view()) lives.drop_copy(result, source);
     return {source};
   });
 }

@@ -73,6 +73,19 @@ TEST(Simplify, DropsOnlyWhatChangesNoBit) {
             "clone neg_ add");
 }
 
+TEST(Simplify, SeesAWriteThroughAViewOfACopyThatItHasDropped) {
+  ops_of([](const Tensor& x) {
+    const Tensor before = x.clone().view({2, 2}).clone();
+    x.add_(10);
+    return before + 1;
+  });
+  ops_of([](const Tensor& x) {
+    const Tensor minus = -x.clone().view({2, 2});
+    x.add_(10);
+    return -minus + 1;
+  });
+}
+
 TEST(FoldConstants, KeepsWhatIsSmallAndNeverWritten) {
   const Tensor w = randn({4});
   const Function function = [&](const Tensor& x) { return x * w.exp() + zeros({4}).add_(x); };
