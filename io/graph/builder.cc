@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 namespace keen::detail::document {
@@ -26,6 +27,31 @@ using ir::ValueId;
 template <class... Args>
 void require(bool holds, fmt::format_string<const Args&...> cause, const Args&... arguments) {
   if (!holds) fail(ErrorKind::kValue, "", cause, arguments...);
+}
+
+/// Makes each byte that a view of bools shows 0 or 1, as kernels expect. Those in its gaps may be
+/// another constant's.
+void mend_shown_bools(uint8_t* first, const Shape& sizes, const Shape& strides) {
+  if (product(sizes) == 0) return;
+  const std::span<uint8_t> bytes(first, extent(sizes, strides).value());
+  if (std::ranges::max(bytes) <= 1) return;
+  // By doubling, since a view that overlaps itself can have far more elements than bytes.
+  std::vector<bool> is_shown(bytes.size());
+  is_shown[0] = true;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    const int64_t size = sizes[dim].value();
+    for (int64_t done = 1; done < size;) {
+      const int64_t more = std::min(done, size - done);
+      const int64_t shift = more * strides[dim].value();
+      for (int64_t i = std::ssize(bytes) - 1; i >= shift; --i) {
+        if (is_shown[i - shift]) is_shown[i] = true;
+      }
+      done += more;
+    }
+  }
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (is_shown[i] && bytes[i] > 1) bytes[i] = 1;
+  }
 }
 
 /// What all the blocks of a file share.
@@ -220,6 +246,8 @@ class Builder {
     require(offset >= 0 &&
                 (offset + extent(sizes, strides)) * element_size(type.dtype) <= bytes.numel(),
             "it does not lie within the {} bytes of its memory", bytes.numel());
+    if (type.dtype == kBool)
+      mend_shown_bools(elements<uint8_t>(bytes) + offset.value(), sizes, strides);
     const Tensor like = new_tensor(sizes, strides, type.dtype, kCPU, nullptr);
     return ir::placed(header_of(bytes), header_of(like),
                       (offset * element_size(type.dtype)).value());

@@ -101,6 +101,18 @@ TEST_F(GraphFiles, OfEveryVersionOpenWhole) {
   }
 }
 
+TEST_F(GraphFiles, MendTheBoolsInSharedMemoryAndNoOtherBytes) {
+  const Tensor table = tensor({{1, int{'M'}}, {1, int{'N'}}, {1, int{'O'}}}, kUInt8);
+  const Tensor flags = table.view(kBool).select(1, 0);
+  const Tensor letters = table.select(1, 1);
+  const Graph graph =
+      trace([&](const Tensor& x) { return Tensors{x + flags, x + letters}; }, {zeros({3})});
+  const std::string bytes = replaced(saved(graph, "a.keen"), "\1M\1N\1O", "\7M\1N\2O");
+  const Tensors results = loaded("b.keen", with_checksum(bytes)).run({zeros({3})});
+  EXPECT_TRUE(holds(results[0], {1, 1, 1}));
+  EXPECT_TRUE(holds(results[1], {'M', 'N', 'O'}));
+}
+
 TEST_F(GraphFiles, KeepEveryBitOfEveryConstant) {
   Tensors constants{tensor(1.F / 3),
                     tensor(7.038531e-26F),
