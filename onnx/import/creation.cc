@@ -62,7 +62,9 @@ Tensor eye_like(const NodeCall& c) {
 
 Tensor one_hot(const NodeCall& c) {
   const Tensor indices = c[0].to(kInt64);
-  const auto depth = static_cast<int64_t>(c.real_in(1));
+  const double given = c.real_in(1);
+  if (!(given >= 0 && given < 0x1p60)) c.refuse("the depth {} is out of range", given);
+  const auto depth = static_cast<int64_t>(given);
   const int64_t axis = c.axis(indices.dim() + 1);
   const Tensor wrapped = c.opset() >= 11 ? where(indices < 0, indices + depth, indices) : indices;
   const Tensor is_hot = wrapped.unsqueeze(-1) == arange(depth, c.options(kInt64));

@@ -104,8 +104,18 @@ Sequence step_by_step(const NodeCall& c, Cell cell, const Direction& d) {
   return {stack(outputs), stack(states)};
 }
 
+/// Another rank would broadcast in step(), whose gates would then not be where it looks for them.
+void check_ranks(const NodeCall& c) {
+  constexpr std::array<int64_t, 8> kRanks{3, 3, 3, 2, 1, 3, 3, 2};
+  for (size_t i = 0; i < kRanks.size(); ++i) {
+    if (const Tensor& x = c.value(i).tensor; x.defined() && x.dim() != kRanks[i])
+      c.refuse("its input {} must have {} dimensions, but is {}", i, kRanks[i], x.sym_sizes());
+  }
+}
+
 /// `order` has, for each of Keen's gates, its place among ONNX's.
 Tensors run_layer(const NodeCall& c, Cell cell, const Integers& order, const Names& usual) {
+  check_ranks(c);
   const bool is_batch_first = c.flag("layout");
   const auto time_first = [&](const Tensor& x) { return is_batch_first ? x.transpose(0, 1) : x; };
   const auto reordered = [&](const Tensor& x) {

@@ -209,6 +209,8 @@ Tensor resize(const NodeCall& c) {
     const Dim from = x.sym_size(axes[i]);
     Stretch& s = stretches.emplace_back(Stretch{
         static_cast<int64_t>(wrap_dim("", axes[i], x.dim())), from, has_sizes ? sizes[i] : from});
+    if (std::ranges::count(stretches, s.dim, &Stretch::dim) > 1)
+      c.refuse("the axes {} repeat", axes);
     if (!crop.empty())
       std::tie(s.crop_start, s.crop_end) = std::pair(crop.at(i), crop.at(i + axes.size()));
     if (has_sizes) continue;

@@ -154,7 +154,8 @@ Tensor with_wide_border(const Tensor& x, int64_t axis, int64_t before, int64_t a
                         Border border) {
   const int64_t size = x.size(axis);
   const int64_t period = border == Border::kReflect ? std::max<int64_t>(2 * size - 2, 1) : size;
-  const Tensor places = remainder(arange(-before, size + after, {kInt64, x.device()}), period);
+  const Tensor places =
+      remainder(arange(-Dim(before), Dim(size) + after, {kInt64, x.device()}), period);
   return x.index_select(axis,
                         border == Border::kReflect ? minimum(places, period - places) : places);
 }

@@ -62,6 +62,27 @@ TEST(DamagedModel, MustDefineEachNameOnceAndFirst) {
                imported(15, "g () => (float[1] w) <float[1000000, 1000000] w = {1}> {}"));
 }
 
+TEST(DamagedModel, CannotResizeOneAxisTwice) {
+  const OnnxModule module = imported(18, R"(g (float[8] x) => (float[] y) <int64[2] to = {2, 16}> {
+      y = Resize<mode = "linear", axes = [0, -1]>(x, , , to) })");
+  EXPECT_ERROR(kValue, "repeat", module(ones({8})));
+}
+
+TEST(DamagedModel, CannotGiveARecurrentLayerAnotherRank) {
+  const OnnxModule module = imported(15, R"(g (float[1, 1, 1, 1] x) => (float[] y)
+      <float[1, 3, 1] w = {1, 2, 3}> { y = GRU<hidden_size = 1>(x, w, w) })");
+  EXPECT_ERROR(kValue, "its input 0 must have 3 dimensions", module(ones({1, 1, 1, 1})));
+}
+
+TEST(DamagedModel, CannotOverflowASize) {
+  const OnnxModule pads = imported(15, R"(g (float[2] x) => (float[] y)
+      <int64[2] p = {0, 9223372036854775807}> { y = Pad<mode = "reflect">(x, p) })");
+  EXPECT_THROW(pads(ones({2})), Error);
+  const OnnxModule marks = imported(15, R"(g (int64[1] x, float depth) => (float[] y)
+      <float[2] v = {0, 1}> { y = OneHot(x, depth, v) })");
+  EXPECT_ERROR(kValue, "is out of range", marks(zeros({1}, kInt64), tensor(1e30)));
+}
+
 TEST(DamagedModel, CannotNestWithoutEnd) {
   const auto nested = [](int depth) {
     std::string body = "y0 = Neg(x)";
