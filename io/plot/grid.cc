@@ -18,6 +18,7 @@ constexpr int64_t kMostNumberedSide = 40;
 /// The values at the two ends of the colours.
 struct Scale {
   double share(double value) const {
+    if (std::isnan(value)) return value;
     if (!(min / 2 < max / 2)) return value < min ? 0 : value > max ? 1 : 0.5;
     return std::clamp(share_between(value, min, max), 0.0, 1.0);
   }
@@ -82,8 +83,7 @@ Grid images(const Tensor& batch, const std::vector<double>& values, const ShowOp
   if (channels != 1 && channels != 3 && channels != 4) {
     fail(ErrorKind::kShape, kOp,
          "an image is [channels, height, width] with 1, 3 or 4 channels, but this is {}; for a "
-         "batch "
-         "of grey ones use unsqueeze(1), and for channels last permute({{2, 0, 1}})",
+         "batch of grey ones use unsqueeze(1), and for channels last permute({{2, 0, 1}})",
          batch.sizes());
   }
   const int64_t count = batch.numel() / (channels * area);

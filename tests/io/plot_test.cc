@@ -110,6 +110,11 @@ TEST(Plot, SaysWhatItLeavesOut) {
   EXPECT_THAT(show(tensor({{kNaN, 1.0}}), {.draw = false}).text(), HasSubstr("1 NaN"));
 }
 
+TEST(Plot, MarksANaNInAnImageOfOneValue) {
+  const Figure figure = show(tensor({5.0, kNaN, 5.0}).view({1, 1, 3}), {.draw = false});
+  EXPECT_THAT(figure.text({.colour = true}), HasSubstr(";255;0;255m"));
+}
+
 TEST(Plot, DrawsAnyValuesWithinTheWidth) {
   constexpr double kLargest = std::numeric_limits<double>::max();
   const std::string label(200, 'x');
