@@ -17,10 +17,10 @@ add_test(NAME damage COMMAND damage_test --gtest_brief=1)
 
 file(GLOB libfuzzer ${KEEN_FUZZ_ROOT}/lib/clang/*/lib/linux/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a)
 if(KEEN_FUZZING AND KEEN_FUZZ_ROOT)
-  add_executable(fuzzer fuzzer.cc)
+  add_executable(fuzzer fuzzer.cc mutators.cc)
   target_link_libraries(fuzzer PRIVATE keen_fuzz_targets keen_samples ${libfuzzer})
 else()
   # A target only so that clang-tidy knows their flags.
-  add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL fuzzer.cc edges.cc)
+  add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL fuzzer.cc mutators.cc edges.cc)
   target_link_libraries(fuzzer_sources PRIVATE keen_samples)
 endif()

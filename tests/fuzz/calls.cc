@@ -80,10 +80,11 @@ bool have_same_values(const Tensor& a, const Tensor& b) {
          });
 }
 
-void compare_with_trace(const Calls& calls) {
+/// The passes have more freedom if only the last results are returned.
+void compare_with_trace(const Calls& calls, bool returns_all) {
   const auto program = [&](Tensors pool) {
     for (const std::string_view call : calls) make_call(call, pool);
-    return pool;
+    return returns_all ? pool : Tensors(pool.end() - 2, pool.end());
   };
   const Tensors expected = (manual_seed(0), program(first_tensors()));
   const Graph graph =
@@ -107,7 +108,7 @@ void run_calls(const std::string& bytes) {
   // That takes ten times as long, so only some lengths get it.
   if (bytes.size() % 8 != 0) return;
   if (is_verbose()) fmt::print(stderr, "\nagain, and traced:");
-  attempt([&] { compare_with_trace(good); });
+  attempt([&] { compare_with_trace(good, bytes.size() % 16 != 0); });
 }
 
 /// One call and its derivative, on odder tensors. It is quick, and so tries many more arguments.

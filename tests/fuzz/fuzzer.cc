@@ -5,6 +5,7 @@
 #include <fstream>
 #include <new>
 
+#include "tests/fuzz/mutators.h"
 #include "tests/fuzz/targets.h"
 
 namespace {
@@ -59,6 +60,17 @@ int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
     std::exit(0);
   }
   return 0;
+}
+
+size_t LLVMFuzzerMutate(uint8_t* bytes, size_t count, size_t room);
+
+size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t count, size_t room, unsigned seed) {
+  const auto change = target.name == "onnx" && seed % 8 != 0   ? keen::fuzz::with_a_field_changed
+                      : target.name == "mlir" && seed % 4 != 0 ? keen::fuzz::with_a_number_changed
+                                                               : nullptr;
+  if (change == nullptr) return LLVMFuzzerMutate(bytes, count, room);
+  std::mt19937 random(seed);
+  return change({bytes, bytes + count}, random).copy(reinterpret_cast<char*>(bytes), room);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t count) {

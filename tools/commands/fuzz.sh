@@ -25,7 +25,7 @@ done
 (($# == 0)) || targets=("$@")
 
 fuzz_one() {
-  local folder=$BUILD/fuzz/$1 model lengths=(-max_len=16384)
+  local folder=$BUILD/fuzz/$1 model lengths=(-max_len=16384 -len_control=100)
   [[ $1 != call ]] || lengths=(-max_len=24 -len_control=0)
   [[ $1 != calls ]] || lengths=(-max_len=288 -len_control=0)
   export KEEN_FUZZ_TARGET=$1 OMP_NUM_THREADS=1
