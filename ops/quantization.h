@@ -3,8 +3,8 @@
 // Tensors that keep their values in a few bits each. Such a tensor has the shape and the dtype of
 // the one that it was made from, and goes wherever that could. linear(), matmul() with it on the
 // right and embedding() read the packed form; any other op dequantises it first. Views, detach()
-// and to(device) stay quantised. It has no gradient, and the only write that it takes is a copy_()
-// of all of it.
+// and to(device) stay quantised. It has no gradient, and the only writes that it takes are copy_()
+// and fill_() of whole rows.
 
 #include <keen/core/tensor.h>
 

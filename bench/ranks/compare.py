@@ -44,7 +44,7 @@ def compare_steps(program: str) -> None:
 
 
 def efficiency(ranks: int, latency: float, bandwidth: float) -> float:
-    """The model of docs/distributed.md, for 100 MB of gradients and 100 ms of computing."""
+    """The model of docs/performance.md, for 100 MB of gradients and 100 ms of computing."""
     gradients, step = 100e6, 0.1
     buckets = math.ceil(gradients / BUCKET_BYTES)
     talk = buckets * latency * math.log2(ranks) + 2 * (1 - 1 / ranks) * gradients / bandwidth

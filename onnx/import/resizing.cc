@@ -303,7 +303,8 @@ void add_resizing(Importers& table) {
   table.add("GridSample", [](const NodeCall& c) {
     const Tensor x = c[0];
     const Tensor grid = c[1];
-    if (x.dim() < 3 || grid.dim() != x.dim() || grid.size(-1) != x.dim() - 2)
+    if (x.dim() < 3 || grid.dim() != x.dim() || grid.size(-1) != x.dim() - 2 ||
+        known_less(grid.sym_size(0), x.sym_size(0)))
       c.refuse("the grid {} does not fit the input {}", grid.sym_sizes(), x.sym_sizes());
     return GridSampler(c).sample(x, grid);
   });

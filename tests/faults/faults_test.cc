@@ -75,9 +75,11 @@ void for_each_failure(Fault fault, const std::function<void(const Failing&)>& tr
     }
     return holdings();
   };
-  // The first sweep fills what is made once and kept.
-  const Holdings before = sweep();
-  const Holdings after = sweep();
+  // What is made once and kept stops growing, and a leak does not.
+  Holdings before = sweep();
+  Holdings after = sweep();
+  for (int i = 0; i < 4 && after.blocks > before.blocks; ++i)
+    before = std::exchange(after, sweep());
   EXPECT_GT(errors, 0);
   EXPECT_LE(after.blocks, before.blocks);
   EXPECT_LE(after.tensor_bytes, before.tensor_bytes);

@@ -112,14 +112,14 @@ def write_other_arrays(folder: Path) -> None:
 
 
 def write_false_archive(path: Path, method: int, fields: list[str]) -> None:
-    """The array's header and the archive's directory agree on a gigabyte that is not there."""
+    """The array's header and the archive's directory agree on 128 MiB that are not there."""
     header = io.BytesIO()
-    layout = {"descr": "|u1", "fortran_order": False, "shape": (2**30,)}
+    layout = {"descr": "|u1", "fortran_order": False, "shape": (2**27,)}
     np.lib.format.write_array_header_1_0(header, layout)
     with zipfile.ZipFile(path, "w", method) as archive:
         archive.writestr("a.npy", header.getvalue())
         for field in fields:
-            setattr(archive.getinfo("a.npy"), field, header.tell() + 2**30)
+            setattr(archive.getinfo("a.npy"), field, header.tell() + 2**27)
 
 
 def exchange(keens: Path, ours: Path) -> None:

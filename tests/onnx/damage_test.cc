@@ -74,6 +74,12 @@ TEST(DamagedModel, CannotGiveARecurrentLayerAnotherRank) {
   EXPECT_ERROR(kValue, "its input 0 must have 3 dimensions", module(ones({1, 1, 1, 1})));
 }
 
+TEST(DamagedModel, CannotSampleFewerImagesThanItHas) {
+  const OnnxModule module = imported(20, R"(g (float[2, 1, 1, 1] x, float[1, 1, 1, 2] grid)
+      => (float[] y) { y = GridSample(x, grid) })");
+  EXPECT_ERROR(kValue, "does not fit", module(ones({2, 1, 1, 1}), zeros({1, 1, 1, 2})));
+}
+
 TEST(DamagedModel, CannotOverflowASize) {
   const OnnxModule pads = imported(15, R"(g (float[2] x) => (float[] y)
       <int64[2] p = {0, 9223372036854775807}> { y = Pad<mode = "reflect">(x, p) })");

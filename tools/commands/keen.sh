@@ -4,7 +4,7 @@
 # Builds and runs the command-line tool, build/release/bin/keen.
 #
 #   run MODEL            runs a graph on tensors from files
-#   translate FROM TO    converts a graph between .keen and .mlir
+#   translate FROM TO    converts a graph between .keen, .mlir and .onnx
 #   inspect MODEL        shows its signature, ops and memory, or draws it
 #   bench MODEL          measures its latency and throughput
 #   script FILE.cc       as ./run script

@@ -100,9 +100,15 @@ void bench_graph(const GraphOptions& options) {
   std::vector<std::future<Times>> callers;
   callers.reserve(options.callers);
   // One is this thread, whose team would else spin beside the others.
-  for (int i = 0; i < options.callers; ++i) {
-    callers.push_back(std::async(i == 0 ? std::launch::deferred : std::launch::async, time_runs,
-                                 graph, inputs, options.seconds, std::ref(warm)));
+  try {
+    for (int i = 0; i < options.callers; ++i) {
+      callers.push_back(std::async(i == 0 ? std::launch::deferred : std::launch::async, time_runs,
+                                   graph, inputs, options.seconds, std::ref(warm)));
+    }
+  } catch (const std::system_error&) {
+    // Those that have started would wait for the rest.
+    warm.count_down(options.callers - std::ssize(callers) + 1);
+    throw;
   }
   Times all{{}, Clock::time_point::max(), Clock::time_point::min()};
   for (std::future<Times>& caller : callers) {
