@@ -4,6 +4,7 @@
 #endif
 
 #include <algorithm>
+#include <cmath>
 
 #include "tests/fuzz/budget.h"
 #include "tests/fuzz/checksums.h"
@@ -34,6 +35,15 @@ bool is_heavy(const ir::Program& program, const std::vector<detail::Binding>& bi
   });
 }
 
+/// From 0 to 2, or in half of the calls with extreme values among those.
+Tensor values_for(const Shape& shape, Dtype dtype) {
+  const Tensor choices = is_floating_point(dtype)
+                             ? tensor({0.0, 1.0, 2.0, -1.0, 0.5, 1e30, INFINITY, NAN})
+                             : tensor({0, 1, 2, -1, -2, int64_t{1} << 40, INT64_MAX, INT64_MIN});
+  const bool is_plain = randint(2, {}).item<bool>();
+  return choices.take(randint(is_plain ? 3 : choices.numel(), shape)).to(dtype);
+}
+
 Tensors inputs_for(const GraphSignature& signature) {
   std::vector<Shape> shapes;
   shapes.reserve(signature.inputs.size());
@@ -44,7 +54,7 @@ Tensors inputs_for(const GraphSignature& signature) {
   for (const TensorSignature& input : signature.inputs) {
     const Shape& shape = shapes[inputs.size()];
     if (empty(shape, Device(kMeta)).numel() > kMostElements) throw std::bad_alloc();
-    inputs.push_back(randint(3, shape).to(input.dtype));
+    inputs.push_back(values_for(shape, input.dtype));
   }
   return inputs;
 }
@@ -58,7 +68,6 @@ void use(const Graph& graph) {
     bindings.push_back({symbol.symbol, size_within(symbol.min, symbol.max)});
   if (is_heavy(program, bindings)) return;
   const TimeBudget budget;
-  manual_seed(0);
   attempt([&] {
     // A plan is made for the second run, and refined for the third.
     for (int run = 0; run < 3; ++run) {
@@ -68,7 +77,9 @@ void use(const Graph& graph) {
 }
 
 /// What loads in one format must load in the other.
-void run_file(const std::string& path, const std::string& other) {
+void run_file(const std::string& bytes, const std::string& name, const std::string& other) {
+  manual_seed(std::hash<std::string>()(bytes));
+  const std::string path = write_scratch(name, bytes);
   const GraphLoadOptions options{.device = Device(kCPU), .passes = {.verify = true}};
   const Graph graph = Graph::load(path, options);
   if (attempt([&] { graph.save(scratch_path(other)); })) {
@@ -137,11 +148,11 @@ Seeds seeds_in(const std::string& extension) {
 
 #ifdef KEEN_FUZZES_ONNX
 void run_onnx(const std::string& bytes) {
+  manual_seed(std::hash<std::string>()(bytes));
   std::optional<Graph> graph;
   {
     const WorkBudget budget;
     const OnnxModule model = onnx_import(write_scratch("file.onnx", bytes));
-    manual_seed(0);
     attempt([&] {
       for (const Tensor& result : model(inputs_for(model.signature()))) touch(result);
       graph = model.graph({.verify = true});
@@ -154,15 +165,13 @@ void run_onnx(const std::string& bytes) {
 }  // namespace
 
 void add_graph_targets(Targets& targets) {
-  targets.push_back({"keen",
-                     [](const std::string& bytes) {
-                       run_file(write_scratch("file.keen", mended_graph(bytes)), "again.mlir");
-                     },
-                     [] { return seeds_in(".keen"); }});
   targets.push_back(
-      {"mlir",
-       [](const std::string& bytes) { run_file(write_scratch("file.mlir", bytes), "again.keen"); },
-       [] { return seeds_in(".mlir"); }});
+      {"keen",
+       [](const std::string& bytes) { run_file(mended_graph(bytes), "file.keen", "again.mlir"); },
+       [] { return seeds_in(".keen"); }});
+  targets.push_back({"mlir",
+                     [](const std::string& bytes) { run_file(bytes, "file.mlir", "again.keen"); },
+                     [] { return seeds_in(".mlir"); }});
 #ifdef KEEN_FUZZES_ONNX
   targets.push_back({"onnx", run_onnx, [] { return seeds_in(".onnx"); }});
 #endif

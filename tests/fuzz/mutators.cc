@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "tests/fuzz/scratch.h"
@@ -123,9 +124,9 @@ std::string with_a_number_changed(const std::string& text, std::mt19937& random)
   const bool changes_all = random() % 2 == 0;
   const std::string other = std::to_string(some_integer(random));
   std::string changed = text;
-  for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
-    if (changes_all ? *number == chosen : number->data() == chosen.data())
-      changed.replace(number->data() - text.data(), number->size(), other);
+  for (const std::string_view number : std::views::reverse(numbers)) {
+    if (changes_all ? number == chosen : number.data() == chosen.data())
+      changed.replace(number.data() - text.data(), number.size(), other);
   }
   return changed;
 }

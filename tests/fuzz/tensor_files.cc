@@ -79,7 +79,7 @@ Seeds gguf_seeds() {
   for (const uint32_t type : {0, 1, 2, 6, 8, 12, 13, 14, 30}) {
     const std::string tensor =
         text("w") + bytes_of(2U, uint64_t{256}, uint64_t{1}, type, uint64_t{0});
-    seeds.push_back(padded(header(1, 5) + keys + tensor) +
+    seeds.push_back(padded(header(1, 5).append(keys).append(tensor)) +
                     std::string(type == 0 ? 1024 : 512, 'K'));
   }
   return seeds;

@@ -41,12 +41,10 @@ Seeds csv_seeds() {
   return {"0a,b,c\n1,2.5,Oslo\n-3,1e4,\"Ber,\"\"gen\"\nNA,50%,oslo.\n",
           "0\xef\xbb\xbfsep=;\r\nTitle\r\n\r\nx;y\r\n1.234,5;$3\r\n(2,5);true\r\n",
           "0\xff\xfex\0\t\0y\0\n\0001\0\t\0002\0\n\0"s,
-          "1x;y\n1,5;2\n3;\xe2\x88\x92"
-          "4\n",
+          "1x;y\n1,5;2\n3;−4\n",
           "21  2 -\n3 4  5\n",
           "3# note\nx|y\n1|2\nbad\n3|4\nTotal|6\n",
-          "4name,price\ncaf\xe9,\x80"
-          "3\n"};
+          "4name,price\ncaf\xe9,\x80 3\n"};
 }
 
 /// Each letter has a size of its own, so that a valid equation has valid operands.

@@ -51,7 +51,8 @@ struct Net : nn::Module {
     head = nn::Sequential{nn::Tanh{}, nn::Linear{8, 2, {.bias = false}}};
   }
   Tensor forward(const Tensor& x) {
-    return (*head)(layers[0](block(x).flatten(1))) * scale + shift;
+    const Tensor y = layers[0](block(x).flatten(1));
+    return (head ? (*head)(y) : y) * scale + shift;
   }
 };
 
