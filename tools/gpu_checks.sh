@@ -72,7 +72,7 @@ check_coverage() {
   [[ -z $KEEN_PREFIX ]] || gcov=$(compgen -G "$KEEN_PREFIX/bin/*-gcov" | head -1)
   mapfile -t sources < <(cd "$KEEN_ROOT" &&
     ls device/cuda/*.cc device/{gpu,card,card_queue,drivers,caching_allocator,kernel_cache}.cc ops/{cuda,gpu}/*.cc)
-  relink "$SCRATCH" "-O0 --coverage -Wno-error" "${sources[@]}"
+  relink "$SCRATCH" "-O0 --coverage -Wno-error -Wno-invalid-pch" "${sources[@]}"
   (
     export LD_PRELOAD=$SCRATCH/libkeen.so
     "$BUILD/bin/cuda_test" --gtest_brief=1 >/dev/null

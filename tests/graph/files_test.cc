@@ -102,9 +102,10 @@ TEST_F(GraphFiles, OfEveryVersionOpenWhole) {
 }
 
 TEST_F(GraphFiles, MendTheBoolsInSharedMemoryAndNoOtherBytes) {
-  const Tensor table = tensor({{1, int{'M'}}, {1, int{'N'}}, {1, int{'O'}}}, kUInt8);
-  const Tensor flags = table.view(kBool).select(1, 0);
-  const Tensor letters = table.select(1, 1);
+  const Tensor table = ones({3, 2}, kBool);
+  const Tensor flags = table.select(1, 0);
+  const Tensor letters = table.view(kUInt8).select(1, 1);
+  letters.copy_(tensor({int{'M'}, int{'N'}, int{'O'}}));
   const Graph graph =
       trace([&](const Tensor& x) { return Tensors{x + flags, x + letters}; }, {zeros({3})});
   const std::string bytes = replaced(saved(graph, "a.keen"), "\1M\1N\1O", "\7M\1N\2O");
