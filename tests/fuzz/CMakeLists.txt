@@ -11,9 +11,12 @@ foreach(part models onnx)
   endif()
 endforeach()
 
-add_executable(damage_test damage_test.cc)
-target_link_libraries(damage_test PRIVATE keen_testing keen_fuzz_targets keen_samples)
-add_test(NAME damage COMMAND damage_test --gtest_brief=1)
+# The sanitisers need more address space than it allows.
+if(NOT KEEN_SANITIZE)
+  add_executable(damage_test damage_test.cc)
+  target_link_libraries(damage_test PRIVATE keen_testing keen_fuzz_targets keen_samples)
+  add_test(NAME damage COMMAND damage_test --gtest_brief=1)
+endif()
 
 file(GLOB libfuzzer ${KEEN_FUZZ_ROOT}/lib/clang/*/lib/linux/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a)
 if(KEEN_FUZZING AND KEEN_FUZZ_ROOT)

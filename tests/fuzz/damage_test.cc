@@ -35,12 +35,10 @@ class DamagedInput : public testing::TestWithParam<size_t> {
  protected:
   static void SetUpTestSuite() {
     set_log_level(LogLevel::kOff);
-#ifndef __SANITIZE_ADDRESS__
     // Each thread takes address space for a stack and an arena.
     set_num_threads(2);
     constexpr rlimit kLimit{rlim_t{2} << 30, rlim_t{2} << 30};
     ASSERT_EQ(setrlimit(RLIMIT_AS, &kLimit), 0);
-#endif
   }
 };
 

@@ -61,7 +61,10 @@ void expect_flat_memory(int last_rounds, const std::function<void(Random&)>& rou
     fmt::print("after {} rounds: {:.1f} MB of heap, {:.1f} MB resident\n", rounds, now.heap_mb,
                now.resident_mb);
   }
+  // The sanitisers have heaps of their own, which mallinfo2() does not see.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
   EXPECT_LE(seen.back().heap_mb, seen.at(1).heap_mb + 2);
+#endif
 }
 
 TEST(Soak, TrainingWithChangingShapesKeepsMemoryFlat) {
