@@ -14,16 +14,20 @@ void* required(void* memory, const Gpu& gpu) {
 }  // namespace
 
 QueueAlarm::QueueAlarm(Gpu& gpu, void* stream)
-    : gpu_(gpu),
-      card_(gpu.card()),
-      stream_(stream),
-      on_host_(new_pinned()),
-      on_device_(card_.map_pinned(on_host_)),
-      is_fetched_(on_device_ == nullptr) {
-  if (!is_fetched_) return;
-  on_device_ = gpu.with_room([&] { return required(card_.allocate(sizeof(Alarm)), gpu); });
-  silent_ = new_pinned();
-  clear();
+    : gpu_(gpu), card_(gpu.card()), stream_(stream), on_host_(new_pinned()) {
+  try {
+    on_device_ = card_.map_pinned(on_host_);
+    is_fetched_ = on_device_ == nullptr;
+    if (!is_fetched_) return;
+    on_device_ = gpu.with_room([&] { return required(card_.allocate(sizeof(Alarm)), gpu); });
+    silent_ = new_pinned();
+    clear();
+  } catch (...) {
+    if (silent_ != nullptr) card_.release_pinned(silent_);
+    if (on_device_ != nullptr) card_.release(on_device_);
+    card_.release_pinned(on_host_);
+    throw;
+  }
 }
 
 Alarm* QueueAlarm::new_pinned() const {

@@ -42,9 +42,9 @@ class QueueAlarm {
   hardware::Card& card_;
   void* stream_;
   Alarm* on_host_;
-  void* on_device_;
-  bool is_fetched_;
-  const Alarm* silent_ = nullptr;
+  void* on_device_ = nullptr;
+  bool is_fetched_ = false;
+  Alarm* silent_ = nullptr;
   std::atomic<bool> is_armed_{false};
   std::mutex mutex_;
   std::deque<Fetch> fetches_;

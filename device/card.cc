@@ -84,6 +84,11 @@ void Gpu::destroy_discarded() {
   objects.clear();
 }
 
+void* Gpu::take_stream() {
+  if (void* spare = spare_stream_.exchange(nullptr)) return spare;
+  return with_room([&] { return card_->new_stream(); });
+}
+
 GpuFunction Gpu::load_image(const std::string& name, const std::string& image) {
   void* kernel = with_room([&] { return card_->load(name, image); });
   const auto unload = [card = card_.get()](void* loaded) { card->unload(loaded); };

@@ -6,6 +6,7 @@
 #include <keen/device/gpu.h>
 #include <keen/device/hardware.h>
 
+#include <atomic>
 #include <list>
 #include <mutex>
 
@@ -81,6 +82,10 @@ class Gpu final : public Backend {
     return call();
   }
 
+  /// A stream with no queue. A card never takes one back, so one that finds no use is kept.
+  void* take_stream();
+  void keep_stream(void* stream) noexcept { spare_stream_ = stream; }
+
   /// Compiles `source`, or takes it from the disk cache, and returns its kernel `name`.
   GpuFunction load(const std::string& name, const std::string& source);
 
@@ -95,6 +100,7 @@ class Gpu final : public Backend {
   CardMemory pinned_;
   std::mutex mutex_;
   DriverObjects discarded_;
+  std::atomic<void*> spare_stream_{nullptr};
   Queue* default_queue_;
 };
 

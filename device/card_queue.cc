@@ -7,6 +7,8 @@
 #include <keen/device/drivers.h>
 #include <keen/device/queues.h>
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <list>
 #include <map>
@@ -75,11 +77,11 @@ class CardGraph final : public GpuGraph {
 class CardQueue final : public GpuQueue {
  public:
   /// The card must have been entered.
-  explicit CardQueue(Gpu& gpu)
+  CardQueue(Gpu& gpu, void* stream)
       : GpuQueue(gpu.device()),
         gpu_(gpu),
         card_(gpu.card()),
-        stream_(gpu.with_room([&] { return card_.new_stream(); })),
+        stream_(stream),
         alarm_(gpu, stream_) {
     watch_alarm(*this, alarm_.on_host());
   }
@@ -369,7 +371,10 @@ class CardQueue final : public GpuQueue {
 
 Queue& start_queue(Gpu& gpu) {
   const Entered entered(gpu.card());
-  auto* queue = new CardQueue(gpu);
+  void* stream = gpu.take_stream();
+  absl::Cleanup keep = [&] { gpu.keep_stream(stream); };
+  auto* queue = new CardQueue(gpu, stream);
+  std::move(keep).Cancel();
   add_queue(*queue);
   return *queue;
 }

@@ -2,6 +2,8 @@
 // driver moves runs of bytes; strides and dtypes are seen to on either side.
 
 #include <keen/core/storage.h>
+#include <keen/device/card.h>
+#include <keen/device/drivers.h>
 #include <keen/device/usage.h>
 #include <keen/ops/cpu/copy.h>
 #include <keen/ops/gpu/arrays.h>
@@ -41,6 +43,18 @@ void move_bytes(const Tensor& to, const Tensor& from) {
   running_queue().copy(header_of(to).data, to.device(), header_of(from).data, from.device(), bytes);
 }
 
+/// Waits for a copy to or from pageable memory. If the wait fails, the copy may be under way, so
+/// the memory is kept until one succeeds.
+void finish_with(GpuQueue& queue, const Tensor& pageable) {
+  try {
+    queue.finish();
+  } catch (...) {
+    DriverObjects held{std::make_shared<Tensor>(pageable)};
+    gpu_of(queue.device()).discard(held);
+    throw;
+  }
+}
+
 /// Brings `source`, with whatever gaps it has, to the device of `destination`.
 void receive(const Tensor& destination, const Tensor& source) {
   if (lie_alike(destination, source)) return move_bytes(destination, source);
@@ -62,7 +76,7 @@ void upload(const Tensor& destination, const Tensor& source) {
   // The driver does not promise to have read even pageable memory when it returns.
   const auto protect_staged = [&] {
     staged.is_pinned() ? note_use(queue, queue.issue_ticket(), staged, Access::kRead)
-                       : queue.finish();
+                       : finish_with(queue, staged);
   };
   try {
     receive(destination, staged);
@@ -85,7 +99,7 @@ void download(const Tensor& destination, const Tensor& source) {
     move_bytes(landing, ready);
   }
   if (landing.is_pinned()) return;
-  queue.finish();
+  finish_with(queue, landing);
   throw_unheld_failure();
   if (!landing.is_same(destination)) copy_elements(destination, landing);
 }

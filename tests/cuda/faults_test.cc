@@ -136,6 +136,37 @@ TEST_F(CudaFaults, SpoilNoCompiledFunction) {
       {"cuStreamBeginCapture", "cuGraphLaunch"});
 }
 
+TEST_F(CudaFaults, FreeNoHostMemoryThatACopyMayStillWrite) {
+  const Tensor there = ones({1 << 20}, kCUDA);
+  empty_cache(kCUDA);
+  const auto in_use = [] { return memory_stats(kCPU).bytes_in_use; };
+  const auto before = in_use();
+  keen_sim_fail("cuEventSynchronize", 0, 1, CUDA_ERROR_UNKNOWN);
+  EXPECT_THROW(there.cpu(), Error);
+  const auto held = in_use();
+  EXPECT_GE(held, before + (4 << 20));
+  empty_cache(kCUDA);
+  EXPECT_LE(in_use(), held - (4 << 20));
+}
+
+TEST_F(CudaFaults, LeakNothingOfAStreamThatIsHalfMade) {
+  // The idle ones of earlier tests are handed out first.
+  std::vector<Stream> streams;
+  streams.emplace_back(kCUDA);
+  const long first = keen_sim_successes("cuStreamCreate");
+  while (keen_sim_successes("cuStreamCreate") == first) streams.emplace_back(kCUDA);
+  const auto before = holdings();
+  for (const char* call : {"cuStreamCreate", "cuMemHostAlloc", "cuMemHostGetDevicePointer"}) {
+    keen_sim_fail(call, 0, 1, CUDA_ERROR_UNKNOWN);
+    EXPECT_THROW(Stream{kCUDA}, Error) << call;
+    EXPECT_EQ(holdings(), before) << call;
+  }
+  const Stream stream(kCUDA);
+  EXPECT_EQ(keen_sim_successes("cuStreamCreate"), first + 2);
+  const StreamGuard guard(stream);
+  EXPECT_EQ(ones({3}, kCUDA).sum().item<float>(), 3);
+}
+
 TEST_F(CudaFaults, LeaveNoPartOfAFile) {
   const Tensor x = randn({2, 3});
   fail_each_call(
