@@ -11,30 +11,33 @@ namespace {
 
 using Reducer = Tensor (*)(const Tensor&, const Ints&, bool);
 
-Translate reducing(Reducer reduce) {
-  return [reduce](const NodeCall& c) {
+Translate reducing(Reducer reduce, Tensor (*widen)(const Tensor&) = &for_arithmetic) {
+  return [reduce, widen](const NodeCall& c) {
     const Tensor x = c[0];
     const Integers axes = c.list("axes", 1).value_or(Integers());
     const bool keeps = c.flag("keepdims");
     // What an op does before and after it sums still applies.
     if (c.flag("noop_with_empty_axes") && axes.empty())
-      return reduce(for_arithmetic(x).unsqueeze(0), 0, false).to(x.dtype());
-    return reduce(for_arithmetic(x), axes, keeps).to(x.dtype());
+      return reduce(widen(x).unsqueeze(0), 0, false).to(x.dtype());
+    return reduce(widen(x), axes, keeps).to(x.dtype());
   };
 }
 
 Tensor as_real(const Tensor& x) { return x.is_floating_point() ? x : x.to(kFloat64); }
 
-/// Of no elements, it is the other end of the dtype's range.
+Tensor as_stored(const Tensor& x) { return x; }
+
+/// Of no elements, it is the other end of the range of the dtype that x is stored in.
 template <bool kIsLargest>
 Tensor extremum(const Tensor& x, const Ints& dims, bool keeps) {
-  if (!same(x.sym_numel(), 0)) return kIsLargest ? x.amax(dims, keeps) : x.amin(dims, keeps);
+  const Tensor wide = for_arithmetic(x);
+  if (!same(x.sym_numel(), 0)) return kIsLargest ? wide.amax(dims, keeps) : wide.amin(dims, keeps);
   const Scalar neutral = with_type(x.dtype(), []<class T>(T) -> Scalar {
     if constexpr (std::integral<T>)
       return kIsLargest ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
     return (kIsLargest ? -1 : 1) * std::numeric_limits<double>::infinity();
   });
-  return full_like(x.sum(dims, keeps), neutral, x.dtype());
+  return full_like(wide.sum(dims, keeps), neutral, x.dtype());
 }
 
 Translate locating(Tensor (*find)(const Tensor&, std::optional<int64_t>, bool)) {
@@ -77,8 +80,8 @@ void add_reductions(Importers& table) {
   table.add("ReduceProd", reducing([](X x, D dims, bool keeps) { return x.prod(dims, keeps); }));
   table.add("ReduceMean",
             reducing([](X x, D dims, bool keeps) { return as_real(x).mean(dims, keeps); }));
-  table.add("ReduceMax", reducing(&extremum<true>));
-  table.add("ReduceMin", reducing(&extremum<false>));
+  table.add("ReduceMax", reducing(&extremum<true>, &as_stored));
+  table.add("ReduceMin", reducing(&extremum<false>, &as_stored));
   // These have function bodies only from opset 18 on.
   table.add("ReduceL1", reducing([](X x, D dims, bool keeps) { return x.abs().sum(dims, keeps); }));
   table.add("ReduceL2",
