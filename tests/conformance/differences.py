@@ -188,7 +188,7 @@ DIFFERENCES = [
         "gradient",
         "scatter_reduce",
         "^(zeros and ties|input 1: one size 1)",
-        sample="'amin'|\"prod\"",
+        sample="'amin'|prod",
     ),
     Difference("a 0-d mask in `index_put`", "accepts", "index_put", detail="INTERNAL ASSERT"),
 ]

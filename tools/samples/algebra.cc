@@ -24,7 +24,11 @@ void add_products(const Rows& add) {
       "addmm(a, b, c, beta=2, alpha=3)");
   add("addmm", {kMatrix, kMatrix, kSquare}, OF(a.clone().addmm_(b, c)));
   add("baddbmm", {kSquare, kCube, kCube}, OF(baddbmm(a, b, c)));
+  add("baddbmm", {kSquare, kCube, kCube}, OF(baddbmm(a, b, c, 3, 2)), 0,
+      "baddbmm(a, b, c, beta=3, alpha=2)");
   add("addmv", {{{kN}}, kMatrix, kVector}, OF(addmv(a, b, c)));
+  add("addmv", {{{kN}}, kMatrix, kVector}, OF(addmv(a, b, c, 0, 3)), 0,
+      "addmv(a, b, c, beta=0, alpha=3)");
   add("linear", {{{kN, 2, kM}}, kSquare, kVector}, OF(linear(a, b, c)));
   add("kron", {kMatrix, {{2, 3}}}, OF(kron(a, b)));
   add("linalg_cross", {{{kN, 3}}, {{1, 3}}}, OF(linalg_cross(a, b)));
@@ -68,12 +72,15 @@ void add_systems(const Rows& add) {
   add("cholesky", {batch}, OF(cholesky(a + a.mT(), true)), 0,
       "linalg_cholesky(a + a.mT, upper=True)");
   add("cholesky_solve", {{{kM, kN}}, one}, OF(cholesky_solve(a, b.tril())));
+  add("cholesky_solve", {{{kM, kN}}, one}, OF(cholesky_solve(a, b.triu(), true)));
   add("linalg_solve_triangular triangular_solve", {one, {{kM, kN}}},
       OF(linalg_solve_triangular(a, b, true)), 0, "linalg_solve_triangular(a, b, upper=True)");
   add("solve_triangular", {{{kN, kM, kM}, -0.1, 0.1}, {{2, kM}}},
       OF(solve_triangular(a, b, false, false, true)), 0,
       "linalg_solve_triangular(a, b, upper=False, left=False, unitriangular=True)");
   add("triangular_solve", {{{kN, kM, 2}}, one}, OF(triangular_solve(a, b, true, true).solution));
+  add("triangular_solve", {{{kM, kN}}, {{kM, kM}, -0.1, 0.1, {}, Pattern::kDominant}},
+      OF(triangular_solve(a, b, false, false, true).solution));
   add("matrix_power", {{{kN, 3, 3}, -1, 1}}, OF(matrix_power(a, 5)));
   add("matrix_power", {one}, OF(matrix_power(a, -2)));
 }

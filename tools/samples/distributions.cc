@@ -14,6 +14,7 @@ void add_distribution_samples(Samples& samples) {
   add("randn_like", {matrix}, OF(randn_like(a)));
   add("randint", {matrix}, OF(randint(-3, 8, a.sizes(), {.device = a.device()})));
   add("randint_like", {matrix}, OF(randint_like(a, 5)));
+  add("randint_like", {matrix}, OF(randint_like(a, 2, 9)));
   add("randperm", {matrix}, OF(randperm(a.numel(), {.device = a.device()}).diff()));
   samples.back().invariant = [](const Tensor& steps) {
     const Tensor order = pad(steps.cumsum(0), {1, 0});

@@ -24,6 +24,7 @@ void add_special(const Rows& add) {
   add("logit", {{{kN, kM}, -0.5, 1.5}}, OF(a.logit(0.125)));
   add("logit in_place", {probabilities({kN, kM})}, OF(a.clone().logit_()));
   add("round decimals", {{{kN, kM}, -99, 99}}, OF(a.round(-1)), 0, "a.round(decimals=-1)");
+  add("round decimals", {kMatrix}, OF(a.round(1)), 0, "a.round(decimals=1)");
   add("deg2rad", {kMatrix}, OF(deg2rad(a)), kIntegers);
   add("rad2deg", {kMatrix}, OF(rad2deg(a)), kIntegers);
 }
@@ -37,6 +38,7 @@ void add_activations(const Rows& add) {
   add("threshold", {kMatrix}, OF(threshold(a, -1, 7)), kIntegers);
   add("hardshrink", {kMatrix}, OF(hardshrink(a, 1)));
   add("softshrink", {kMatrix}, OF(softshrink(a)));
+  add("softshrink", {kMatrix}, OF(softshrink(a, 0.75)));
   add("tanhshrink", {kMatrix}, OF(tanhshrink(a)));
   add("glu", {{{kN, 2, kM}}}, OF(glu(a, 1)));
   add("dropout off", {kMatrix}, OF(dropout(a, 0.5, false)));

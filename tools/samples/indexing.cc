@@ -44,8 +44,15 @@ void add_elements(const Rows& add) {
       0, "scatter_reduce(a, 1, b, c, 'sum', include_self=False)");
   add("scatter_reduce scatter_prod", {kMatrix, kPlaces, kMatrix},
       OF(scatter_reduce(a, 1, b, c, "prod")));
+  add("scatter_reduce scatter_prod", {kMatrix, kPlaces, kMatrix},
+      OF(scatter_reduce(a, 1, b, c, "prod", false)), 0,
+      "scatter_reduce(a, 1, b, c, 'prod', include_self=False)");
   add("scatter_reduce scatter_max", {kMatrix, kPlaces, kMatrix},
       OF(scatter_reduce(a, 1, b, c, "amax")));
+  // What is left out would win, and most of what takes part is negative.
+  add("scatter_reduce scatter_max", {{{kN, kM}, 3, 5}, kPlaces, {{kN, kM}, -4, 1}},
+      OF(scatter_reduce(a, 1, b, c, "amax", false)), 0,
+      "scatter_reduce(a, 1, b, c, 'amax', include_self=False)");
   add("scatter_reduce scatter_min", {kMatrix, kPlaces, kMatrix},
       OF(a.clone().scatter_reduce_(1, b, c, "amin", false)), 0,
       "scatter_reduce(a, 1, b, c, 'amin', include_self=False)");

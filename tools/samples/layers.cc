@@ -34,6 +34,8 @@ void add_convolutions(const Rows& add) {
   add("conv3d", {{{kN, 2, kM, 3, 2}}, weight({4, 1, 2, 2, 1}), {{4}}},
       OF(conv3d(a, b, c,
                 {.stride = {2, 1, 2}, .padding = {1, 0, 1}, .dilation = {2, 1, 1}, .groups = 2})));
+  add("conv3d", {{{kN, 2, kM, 2, 3}}, weight({2, 2, 2, 2, 2})},
+      OF(conv3d(a, b, {}, {.stride = {3, 1, 2}, .padding = {0, 1, 2}, .dilation = {1, 2, 3}})));
   add("conv3d", {{{2, kM, 2, 3}}, weight({3, 2, 2, 1, 2})},
       OF(conv3d(a, b, {}, {.padding = "same"})));
   add("conv_transpose1d", {kSignals, weight({kM, kM, 4}), kChannels},
@@ -49,6 +51,10 @@ void add_convolutions(const Rows& add) {
                            .output_padding = {1, 0},
                            .groups = 2,
                            .dilation = {1, 2}})));
+  add("conv_transpose2d", {{{kN, 2, kM, 2}}, weight({2, 2, 2, 3})},
+      OF(conv_transpose2d(
+          a, b, {},
+          {.stride = {1, 2}, .padding = {0, 1}, .output_padding = {2, 1}, .dilation = {3, 1}})));
   add("conv_transpose3d", {{{kN, kM, kM, kM, kM}}, weight({kM, kM, 3, 3, 3}), kChannels},
       OF(conv_transpose3d(a, b, c, {.padding = 1})), kHeavy);
   add("conv_transpose3d", {{{kN, 2, 3, 2, 2}}, weight({2, 2, 2, 1, 2}), {{4}}},
@@ -70,6 +76,11 @@ void add_pooling(const Rows& add) {
   add("max_pool2d", {kThinImages},
       OF(max_pool2d(a, {3, 2},
                     {.stride = 2, .padding = 1, .dilation = {2, 1}, .ceil_mode = true})));
+  add("max_pool2d", {kThinImages},
+      OF(max_pool2d(
+          a, {2, 3},
+          {.stride = Size2(1, 2), .padding = {0, 1}, .dilation = {1, 2}, .ceil_mode = true})),
+      0, "max_pool2d(a, [2, 3], [1, 2], [0, 1], [1, 2], True)");
   add("max_pool2d_with_indices", {kImages},
       OF(max_pool2d_with_indices(a, 3, {.stride = 2}).indices), kConstant,
       "max_pool2d_with_indices(a, 3, 2)[1]");
@@ -79,11 +90,19 @@ void add_pooling(const Rows& add) {
   add("max_pool3d_with_indices", {kVolumes},
       OF(max_pool3d_with_indices(a, 2, {.stride = 1}).indices), kConstant,
       "max_pool3d_with_indices(a, 2, 1)[1]");
+  add("max_pool3d_with_indices", {{{kN, 2, kM, 4, 5}}},
+      OF(max_pool3d_with_indices(
+             a, {2, 3, 2}, {.stride = Size3(2, 3, 1), .padding = {0, 1, 0}, .dilation = {2, 1, 3}})
+             .indices),
+      kConstant, "max_pool3d_with_indices(a, [2, 3, 2], [2, 3, 1], [0, 1, 0], [2, 1, 3])[1]");
   add("avg_pool1d", {kSignals},
       OF(avg_pool1d(a, 3, {.stride = 2, .padding = 1, .count_include_pad = false})));
   add("avg_pool2d", {kImages}, OF(avg_pool2d(a, 2)), kHeavy);
   add("avg_pool2d", {kThinImages},
       OF(avg_pool2d(a, {3, 2}, {.stride = 2, .padding = 1, .ceil_mode = true})));
+  add("avg_pool2d", {kThinImages},
+      OF(avg_pool2d(a, {2, 3}, {.stride = Size2(1, 2), .padding = {0, 1}, .ceil_mode = true})), 0,
+      "avg_pool2d(a, [2, 3], [1, 2], [0, 1], True)");
   add("avg_pool3d", {kVolumes},
       OF(avg_pool3d(a, 3,
                     {.stride = 2, .padding = 1, .ceil_mode = true, .count_include_pad = false})),
@@ -111,6 +130,8 @@ void add_resizing(const Rows& add) {
   add("interpolate", {kThinImages},
       OF(interpolate(a, {.size = {7, 3}, .mode = "bilinear", .align_corners = true})));
   add("interpolate", {kThinImages},
+      OF(interpolate(a, {.scale_factor = {1.9, 0.6}, .mode = "bilinear", .align_corners = true})));
+  add("interpolate", {kThinImages},
       OF(interpolate(a, {.scale_factor = {0.5, 1.5}, .mode = "bilinear", .antialias = true})));
   add("interpolate", {kThinImages},
       OF(interpolate(a, {.scale_factor = {1.5, 0.75}, .mode = "bicubic"})));
@@ -130,11 +151,18 @@ void add_norms(const Rows& add) {
   add("layer_norm", {{{kN, 3, kM}}}, OF(layer_norm(a, {3, a.sym_size(-1)}, {}, {}, 0.125)));
   add("rms_norm", {rows, kChannels}, OF(rms_norm(a, {a.sym_size(-1)}, b, 1e-6)));
   add("rms_norm", {kSignals}, OF(rms_norm(a, {a.sym_size(-1)})));
+  add("rms_norm", {{{kN, 3, kM}}}, OF(rms_norm(a, {3, a.sym_size(-1)}, {}, 0.5)));
   add("group_norm", {{{kN, 6, kM}}, {{6}}, {{6}}}, OF(group_norm(a, 2, b, c)));
   add("group_norm", {kImages}, OF(group_norm(a, 1)), kHeavy);
   add("group_norm", {{{kN, 8}}, {{8}}, {{8}}}, OF(group_norm(a, 2, b, c, 0.125)));
   add("instance_norm", {kSignals, kChannels, kChannels}, OF(instance_norm(a, b, c)), 0,
       "F.instance_norm(a, None, None, b, c)");
+  add("instance_norm", {kSignals, kChannels, kChannels},
+      OF(instance_norm(a, b, c, {}, {}, true, 0.1, 0.5)), 0,
+      "F.instance_norm(a, None, None, b, c, eps=0.5)");
+  add("instance_norm", {kSignals, kChannels, kChannels, mean, variance},
+      OF(instance_norm(a, b, c, d, e, false, 0.1, 0.5)), 0,
+      "F.instance_norm(a, d, e, b, c, False, eps=0.5)");
   add("batch_norm channel_moments batch_norm_grad", {kSignals, kChannels, kChannels},
       OF(batch_norm(a, b, c, {}, {}, true)), 0, "F.batch_norm(a, None, None, b, c, True)");
   add("batch_norm", {kImages, kChannels, kChannels}, OF(batch_norm(a, b, c, {}, {}, true)), kHeavy,
@@ -156,6 +184,8 @@ void add_norms(const Rows& add) {
       }()),
       kConstant, "running(F.instance_norm, a, b, c)");
   add("normalize", {rows}, OF(normalize(a)));
+  // About half of the norms are below eps.
+  add("normalize", {{{kM, kN}}}, OF(normalize(a, 1, 0, 4.75)));
 }
 
 void add_attention(const Rows& add) {

@@ -37,6 +37,7 @@ void add_views(const Rows& add) {
       OF(a.clone().contiguous().view(kInt64).view(kUInt8)), kConstant);
   add("reshape", {kCube}, OF(reshape(a.transpose(1, 2), {-1})));
   add("flatten", {kCube}, OF(flatten(a, -2)));
+  add("flatten", {kCube}, OF(flatten(a, 0, -2)));
   add("unflatten", {{{kN, 6}}}, OF(unflatten(a, -1, {2, -1})));
   add("squeeze", {{{kN, 1, kM, 1}}}, OF(squeeze(a, {1, -1})));
   add("squeeze", {{{1, kM, 1}}}, OF(a.squeeze()));
@@ -58,6 +59,8 @@ void add_views(const Rows& add) {
   add("unfold", {kMatrix}, OF(a.unfold(-1, 2, 3)));
   add("meshgrid", {{{kN}}, {{kM}}}, OF(stack(meshgrid({a, b}, "xy"))), 0,
       "stack(meshgrid(a, b, indexing='xy'))");
+  add("meshgrid", {{{kN}}, {{kM}}}, OF(stack(meshgrid({a, b}))), 0,
+      "stack(meshgrid(a, b, indexing='ij'))");
   add("split", {kMatrix}, OF(piece(split(a, 2, -1), 1)));
   add("split_with_sizes", {{{kN, 6}}}, OF(piece(split_with_sizes(a, {1, 0, 5}, 1), 2)));
   add("chunk", {kMatrix}, OF(piece(chunk(a, 3, 1), 1)));
@@ -101,7 +104,9 @@ void add_copies(const Rows& add) {
   add("diag", {{{kM}}}, OF(diag(a, -2)));
   add("diag_embed", {{{kN, 3}}}, OF(diag_embed(a, 1, 2, 0)));
   add("pixel_shuffle", {{{kN, 8, kM, 3}}}, OF(pixel_shuffle(a, 2)));
+  add("pixel_shuffle", {{{kN, 9, 2, kM}}}, OF(pixel_shuffle(a, 3)));
   add("pixel_unshuffle", {{{kN, kM, 4, 6}}}, OF(pixel_unshuffle(a, 2)));
+  add("pixel_unshuffle", {{{kN, kM, 3, 6}}}, OF(pixel_unshuffle(a, 3)));
 }
 
 }  // namespace

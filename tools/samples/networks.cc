@@ -180,6 +180,7 @@ void add_pools(Samples& samples) {
   add_max({kN, 2, 4, 5}, {3, 3}, {3, 2, 1}, true);
   add_max({kN, 1, 3, 3}, {2, 2}, {2, 2, 1}, true);
   add_max({kN, 1, 5, 4}, {3, 3}, {2, 1, 0, {2, 1}}, false);
+  add_max({kN, 2, 4, 7}, {3, 3}, {2, {1, 2}, {0, 1}, {1, 3}}, false);
   add_max({5, 37, 14, 14}, {7, 7}, {3, 2, 1}, false, kHeavy);
   add_max({5, 32, 15, 15}, {7, 7}, {2, 2}, false, kHeavy);
 

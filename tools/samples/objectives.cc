@@ -17,9 +17,13 @@ void add_regression(const Rows& add) {
   add("huber_loss huber", {kMatrix, kMatrix}, OF(huber_loss(a, b, {.delta = 1.5})));
   add("smooth_l1_loss", {kMatrix, kMatrix},
       OF(smooth_l1_loss(a, b, {.reduction = kNone, .beta = 0.5})));
+  add("smooth_l1_loss", {kMatrix, kMatrix},
+      OF(smooth_l1_loss(a, b, {.reduction = kSum, .beta = 0})));
   add("poisson_nll_loss", {kMatrix, positive({kN, kM})}, OF(poisson_nll_loss(a, b)));
   add("poisson_nll_loss", {positive({kN, kM}), positive({kN, kM})},
       OF(poisson_nll_loss(a, b, {.log_input = false, .full = true, .reduction = kNone})));
+  add("poisson_nll_loss", {positive({kN, kM}), positive({kN, kM})},
+      OF(poisson_nll_loss(a, b, {.log_input = false, .eps = 0.5, .reduction = kSum})));
   add("gaussian_nll_loss", {kMatrix, kMatrix, positive({kN, kM})}, OF(gaussian_nll_loss(a, b, c)));
   add("gaussian_nll_loss", {kMatrix, kMatrix, constant(positive({kN}))},
       OF(gaussian_nll_loss(a, b, c, {.full = true, .eps = 1, .reduction = kNone})));
@@ -36,6 +40,8 @@ void add_classification(const Rows& add) {
       OF(binary_cross_entropy_with_logits(a, b,
                                           {.weight = c, .reduction = kSum, .pos_weight = d})));
   add("soft_margin_loss", {kMatrix, signs({kN, kM})}, OF(soft_margin_loss(a, b)));
+  add("soft_margin_loss", {kMatrix, signs({kN, kM})},
+      OF(soft_margin_loss(a, b, {.reduction = kSum})));
   add("kl_div", {kMatrix, kShares}, OF(kl_div(a, b, {.reduction = kBatchMean})));
   add("kl_div", {kMatrix, kMatrix}, OF(kl_div(a, b, {.reduction = kNone, .log_target = true})));
   add("nll_loss", {kMatrix, labels}, OF(nll_loss(a, b)));
@@ -53,14 +59,27 @@ void add_classification(const Rows& add) {
 
 void add_distances(const Rows& add) {
   add("cosine_similarity", {kMatrix, kMatrix}, OF(cosine_similarity(a, b)));
+  // As in PyTorch, the gradient of a vector shorter than eps is not that of finite differences.
+  add("cosine_similarity", {{{kM, kN}}, {{kM, kN}}}, OF(cosine_similarity(a, b, 0, 2.5)), kHeavy);
   add("pairwise_distance", {kMatrix, {{kM}}}, OF(pairwise_distance(a, b)));
+  add("pairwise_distance", {kMatrix, kMatrix}, OF(pairwise_distance(a, b, 3, 0.25, true)));
   add("margin_ranking_loss", {{{kN}}, {{kN}}, signs({kN})},
       OF(margin_ranking_loss(a, b, c, {.margin = 0.5})));
+  add("margin_ranking_loss", {{{kN}}, {{kN}}, signs({kN})},
+      OF(margin_ranking_loss(a, b, c, {.margin = 1.5, .reduction = kSum})));
   add("cosine_embedding_loss", {kMatrix, kMatrix, signs({kN})},
       OF(cosine_embedding_loss(a, b, c, {.margin = -0.3, .reduction = kNone})));
   add("hinge_embedding_loss", {kMatrix, signs({kN, kM})}, OF(hinge_embedding_loss(a, b)));
+  add("hinge_embedding_loss", {kMatrix, signs({kN, kM})},
+      OF(hinge_embedding_loss(a, b, {.margin = 0.5, .reduction = kNone})));
   add("triplet_margin_loss", {kMatrix, kMatrix, kMatrix},
       OF(triplet_margin_loss(a, b, c, {.swap = true, .reduction = kNone})));
+  // With a large eps, a distance depends on the order of its two points.
+  add("triplet_margin_loss", {kMatrix, kMatrix, kMatrix},
+      OF(triplet_margin_loss(
+          a, b, c, {.margin = 2.5, .p = 3, .eps = 0.25, .swap = true, .reduction = kNone})));
+  add("triplet_margin_loss", {kMatrix, kMatrix, kMatrix},
+      OF(triplet_margin_loss(a, b, c, {.margin = 4.125, .p = 1, .eps = 0.25})));
 }
 
 }  // namespace

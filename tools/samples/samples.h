@@ -73,7 +73,7 @@ enum Property : uint16_t {
   kEagerOnly = 1 << 3,
   /// It is too large for finite differences, or for a large kN.
   kHeavy = 1 << 4,
-  /// The shape of its result depends on values, so it throws on meta and in a trace.
+  /// The shape of its result depends on values, so it throws on meta.
   kReadsValues = 1 << 5,
   /// Its elements are sums of many terms, whose rounding errors grow with their size.
   kSums = 1 << 6,

@@ -19,6 +19,8 @@ void add_sums(const Rows& add) {
   add("sum_to_size", {kCube}, OF(a.sum_to_size({a.sym_size(-2), 1})));
   add("mean", {kMatrix}, OF(mean(a)));
   add("mean", {kCube}, OF(mean(a, 1, true)));
+  add("mean", {kMatrix}, OF(mean(a, 1, false, kFloat64)), kIntegers,
+      "mean(a, 1, dtype=torch.float64)");
   add("prod", {kNearOne}, OF(prod(a, 0, true)));
   add("prod", {{{kN, 4}}}, OF(prod(a, -1)), kIntegers);
   add("prod", {{{2, 3}}}, OF(a.prod()), kIntegers);
@@ -31,6 +33,8 @@ void add_sums(const Rows& add) {
   add("std", {kCube}, OF(keen::std(a, 1)));
   add("var_mean", {kMatrix}, OF(var_mean(a, 1).var), 0, "var_mean(a, 1)[0]");
   add("std_mean", {kMatrix}, OF(std_mean(a, 1, false).mean), 0, "std_mean(a, 1, False)[1]");
+  add("std_mean", {kCube}, OF(std_mean(a, {1, 2}, 2, true).std), 0,
+      "std_mean(a, [1, 2], correction=2, keepdim=True)[0]");
   add("norm", {kMatrix}, OF(norm(a)));
   add("norm", {kMatrix}, OF(norm(a, 2, 1, true)));
   add("norm", {kMatrix}, OF(a.norm({}, 1)));
@@ -38,6 +42,8 @@ void add_sums(const Rows& add) {
   add("norm", {kMatrix}, OF(norm(a, 1, -1)));
   add("norm", {kMatrix}, OF(norm(a, 3, 1)));
   add("norm", {kMatrix}, OF(norm(a, HUGE_VAL, 1)));
+  add("norm", {kMatrix}, OF(norm(a, -HUGE_VAL, 1, true)));
+  add("norm", {kMatrix}, OF(norm(a.detach().round(), 0, 1, true)), kConstant);
   add("norm", {positive({kN, kM})}, OF(norm(a, -1.5, 1)));
   add("logsumexp", {kMatrix}, OF(logsumexp(a, 1)), kIntegers);
   add("logsumexp", {kCube}, OF(logsumexp(a, {1, 2}, true)));
@@ -53,6 +59,7 @@ void add_extrema(const Rows& add) {
   add("amax", {kCube}, OF(amax(a, {1, 2})));
   add("amin", {kCube}, OF(amin(a, 1, true)));
   add("aminmax", {kMatrix}, OF(aminmax(a, 1).max), 0, "aminmax(a, dim=1).max");
+  add("aminmax", {kMatrix}, OF(aminmax(a, 1, true).min), 0, "aminmax(a, dim=1, keepdim=True).min");
   add("max", {kMatrix}, OF(max(a)), kNeedsElements);
   add("min", {kMatrix}, OF(min(a)), kNeedsElements);
   add("max", {kMatrix, kMatrix}, OF(a.max(b).min(b.abs())));
@@ -71,6 +78,8 @@ void add_extrema(const Rows& add) {
 void add_scans(const Rows& add) {
   add("cumsum", {kMatrix}, OF(cumsum(a, -1)), kIntegers);
   add("cumsum", {kCube}, OF(a.clone().cumsum_(0)), kIntegers);
+  add("cumsum", {kMatrix}, OF(cumsum(a, 1, kFloat64)), kIntegers,
+      "cumsum(a, 1, dtype=torch.float64)");
   add("cumprod recurrence", {kNearOne}, OF(cumprod(a, 0)));
   add("cumprod", {{{kN, 4}}}, OF(cumprod(a, 1)), kIntegers);
   add("logcumsumexp", {kMatrix}, OF(logcumsumexp(a, 1)));
@@ -122,12 +131,24 @@ void add_searches(const Rows& add) {
   add("searchsorted", {in_order({kN, kM}), kMatrix}, OF(searchsorted(a, b, true, true)), 0,
       "searchsorted(a, b, out_int32=True, right=True)");
   add("searchsorted", {sorted}, OF(searchsorted(a, 0.5)));
+  add("searchsorted", {in_order({14}), {{kN, kM}, 0, 2}},
+      OF(searchsorted(a.slice(-1, 1, {}, 2), b)), 0, "searchsorted(a[..., 1::2], b)");
   add("bucketize", {kMatrix, sorted}, OF(bucketize(a, b)));
+  // Rounded, some values equal a boundary, and only there does `right` matter.
+  add("bucketize", {kMatrix, sorted}, OF(bucketize(a.round(), b.round(), true, true)), 0,
+      "bucketize(a.round(), b.round(), out_int32=True, right=True)");
   add("isin", {kMatrix, {{kM}}}, OF(isin(a.round(), b.round())));
+  add("isin", {{{kN, 7}}, {{kM}}}, OF(isin(a.round(), b.round(), false, true)), 0,
+      "isin(a.round(), b.round(), invert=True)");
+  add("isin empty_set", {kMatrix},
+      OF(stack(
+          {isin(a.round(), a.narrow(-1, 0, 0)), isin(a.round(), a.narrow(-1, 0, 0), false, true)})),
+      0, "stack([isin(a.round(), a.narrow(-1, 0, 0), invert=i) for i in [False, True]])");
   add("nonzero", {flags({kN, kM})}, OF(nonzero(a)), kReadsValues);
   add("nonzero", {kCube}, OF(nonzero(a)), kReadsValues);
   add("where", {flags({kN, kM})}, OF(stack(where(a))), kReadsValues);
   add("bincount", {places({kN}, 300)}, OF(bincount(a, {}, 2)), kReadsValues);
+  add("bincount", {places({kN}, 4)}, OF(bincount(a, {}, 9)), kReadsValues);
   add("bincount", {places({kN}, 4), {{kN}}}, OF(bincount(a, b.detach())), kReadsValues | kSums);
   add("unique", {kMatrix}, OF(unique(a).values), kReadsValues,
       "unique(a.detach(), return_inverse=True, return_counts=True)[0]");
@@ -139,6 +160,8 @@ void add_searches(const Rows& add) {
       "unique(a, return_inverse=True, return_counts=True, dim=1)[0]");
   add("unique_consecutive", {places({kN, kM}, 2)}, OF(unique_consecutive(a).counts), kReadsValues,
       "unique_consecutive(a, True, True)[2]");
+  add("unique_consecutive", {places({2, kN}, 2)}, OF(unique_consecutive(a, 1).inverse_indices),
+      kReadsValues, "unique_consecutive(a, True, True, 1)[1]");
 }
 
 }  // namespace
