@@ -286,5 +286,23 @@ TEST(Gradcheck, CatchesAWrongDerivative) {
   EXPECT_ERROR(kDtype, "need float64", gradcheck(wrong, {leaf({1})}));
 }
 
+TEST(Backward, WithAGraphAddsToAGradientWithoutOverwritingIt) {
+  const Tensor x = leaf({2});
+  (x * x).backward({}, {}, /*create_graph=*/true);
+  const Tensor first = x.grad();
+  (x * x * x).backward({}, {}, /*create_graph=*/true);
+  EXPECT_TRUE(holds(first, {4}));
+  EXPECT_TRUE(holds(x.grad(), {4 + 12}));
+  EXPECT_TRUE(holds(grad(x.grad(), {x})[0], {2 + 12}));
+}
+
+TEST(Backward, SharesTheGradientOfAnEarlierViewAmongElementsThatOverlap) {
+  const Tensor windows = arange(4.0).unfold(0, 2, 1).detach();
+  const Tensor middle = windows[1];
+  windows.requires_grad_();
+  (middle * tensor({2.0, 6.0})).sum().backward();
+  EXPECT_TRUE(holds(windows.grad(), {0, 1, 1, 3, 3, 0}));
+}
+
 }  // namespace
 }  // namespace keen::test

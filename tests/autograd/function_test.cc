@@ -181,5 +181,20 @@ TEST(Function, IsTracedWithItsOwnDerivative) {
   EXPECT_TRUE(holds(graph.run({tensor({1.0, 0.5})})[0], {0, 1}));
 }
 
+TEST(Function, KnowsInItsForwardPassWhichGradientsAreWanted) {
+  struct Wanted {
+    size_t which;
+    Tensor forward(Context& c, const Tensor& a, const Tensor& /*b*/) const {
+      return a * (c.needs_input_grad(which) ? 1 : 0);
+    }
+    static Tensors backward(Context& /*c*/, const Tensor& dy) { return {dy, dy}; }
+  };
+  const Tensor x = leaf({1});
+  EXPECT_TRUE(holds(autograd::apply(Wanted{0}, ones({1}), x), {0}));
+  EXPECT_TRUE(holds(autograd::apply(Wanted{1}, ones({1}), x), {1}));
+  EXPECT_TRUE(holds((NoGradGuard(), autograd::apply(Wanted{1}, ones({1}), x)), {0}));
+  EXPECT_ERROR(kIndex, "no tensor 2 among the 2", autograd::apply(Wanted{2}, x, x));
+}
+
 }  // namespace
 }  // namespace keen::test

@@ -32,6 +32,14 @@ TEST(Jacobian, CanBeDifferentiated) {
   EXPECT_TRUE(holds(x.grad(), {4, 30}));
 }
 
+TEST(Jacobian, TakesACapturedInputForAConstant) {
+  const Tensor x = leaf({3});
+  for (const bool records : {false, true}) {
+    EXPECT_TRUE(
+        holds(jacobian([&](const Tensor& t) { return t * x; }, x, {.create_graph = records}), {3}));
+  }
+}
+
 TEST(Hessian, HasEverySecondDerivative) {
   EXPECT_TRUE(matches(hessian(surface, tensor({2.0, 3.0})), tensor({{6.0, 4.0}, {4.0, 0.0}})));
   EXPECT_TRUE(holds(hessian([](const Tensor& a) { return a.sum(); }, ones({2})), {0, 0, 0, 0}));

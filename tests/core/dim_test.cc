@@ -44,6 +44,23 @@ TEST(Dim, ComparesOnlyWhatItsBoundsDecide) {
   EXPECT_ERROR(kTrace, "sym_size", n.value());
 }
 
+TEST(Dim, DecidesNoComparisonThatSomeSizeWouldContradict) {
+  const Dim n = symbol("n", 1, 12);
+  const Dim least = detail::smaller(n, 4);
+  const Dim most = detail::larger(n, 7);
+  for (const Dim expression : {least, most, n / 3, -least * most, most / least, (5 - n) / 2}) {
+    for (int64_t bound = -50; bound <= 15; ++bound) {
+      for (int64_t size = 1; size <= 12; ++size) {
+        const int64_t value =
+            substitute(expression, std::vector<detail::Binding>{{n, size}}).value();
+        EXPECT_TRUE(value < bound || !detail::known_less(expression, bound)) << expression;
+        EXPECT_TRUE(value > bound || !detail::known_less(bound, expression)) << expression;
+      }
+    }
+  }
+  EXPECT_TRUE(least < 5 && most > 6 && n / 3 < 5);
+}
+
 TEST(Dim, EvaluatesAsIntegersWould) {
   const Dim n = symbol("n", 1, 100);
   const Dim expression = (n * n - 7) / 3 + detail::smaller(n, 5) * (n % 4);

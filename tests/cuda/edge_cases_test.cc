@@ -1,5 +1,6 @@
 // Cases that other libraries got wrong, on the GPU. The expected values are worked out by hand.
 
+#include <keen/ops/cuda/plan_cache.h>
 #include <keen/ops/gpu/kernel.h>
 
 #include "tests/cuda/simulator/control.h"
@@ -198,6 +199,31 @@ TEST(CudaEdgeCases, AdamOnAHalfWeightWithNoGradient) {
   w.mutable_grad() = zeros_like(w);
   optim::Adam({w}).step();
   EXPECT_TRUE(holds(w, {1}));
+}
+
+TEST(CudaEdgeCases, TakeAValueThatIsOneNumberOnTheHost) {
+  const Tensor x = tensor({1.F, 2.F, 3.F}, kCUDA);
+  EXPECT_TRUE(holds(searchsorted(x, tensor(2.5F)), {2}));
+  EXPECT_TRUE(holds(x.index_fill(0, tensor({0, 2}, kCUDA), tensor(7.F)), {7, 2, 7}));
+  EXPECT_TRUE(holds(x.clone().index_put_({tensor({1}, kCUDA)}, tensor(9.F)), {1, 9, 3}));
+}
+
+TEST(CudaScatter, AddsTransposedNarrowFloatsInFloat32) {
+  // In bfloat16, 256 + 1 is 256.
+  const Tensor source = tensor({{1.F, 1.F}, {2.F, 4.F}}).to(kCUDA, kBFloat16).t();
+  const Tensor x = tensor({{0.F, 256.F}, {5.F, 6.F}}).to(kCUDA, kBFloat16).t();
+  EXPECT_TRUE(holds(x.index_add(0, tensor({1, 1}, kCUDA), source), {0, 5, 258, 12}));
+}
+
+TEST(CudaPlans, MakeRoomByDroppingTheOneUnusedForLongest) {
+  detail::cuda::PlanCache<int, int, 2> cache;
+  std::vector<int> made;
+  for (const int key : {1, 2, 1, 3, 1, 2, 3}) {
+    const int64_t before = metrics().library_plans;
+    EXPECT_EQ(cache.find(key), key);
+    if (metrics().library_plans > before) made.push_back(key);
+  }
+  EXPECT_THAT(made, testing::ElementsAre(1, 2, 3, 2, 3));
 }
 
 }  // namespace

@@ -38,6 +38,13 @@ TEST_F(CudaMemory, CountsWhatIsUsedAndCached) {
   EXPECT_EQ(keen_sim_calls("cuMemFree"), frees + 1);
 }
 
+TEST_F(CudaMemory, ResetsItsPeakToWhatIsInUse) {
+  const Tensor x = bytes_on_gpu(kMebibyte);
+  bytes_on_gpu(2 * kMebibyte);
+  reset_peak_memory(kCUDA);
+  EXPECT_EQ(memory_stats(kCUDA).peak_bytes, start_.bytes_in_use + kMebibyte);
+}
+
 TEST_F(CudaMemory, KeepsABlockFromOtherStreamsWhileItsOwnMayUseIt) {
   const Stream side(kCUDA);
   const Tensor total = (StreamGuard(side), ones({1000}, kCUDA).sum());

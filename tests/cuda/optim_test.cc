@@ -65,5 +65,39 @@ TEST(CudaOptimizer, ClipsStepsAndAveragesWithNoWait) {
   EXPECT_TRUE(holds(w.grad(), {0.6, 0.8}, 1e-6));
 }
 
+/// Three steps of more parameters than one launch takes. With a scaler, each comes after a step
+/// that overflows in the last parameter.
+template <class Optimizer, class Options>
+Tensor stepped(Device device, bool scales, const Options& options) {
+  std::vector<Tensor> params(50);
+  for (int64_t i = 0; i < std::ssize(params); ++i)
+    params[i] = (arange(i % 3 + 1) / 4 + i).to(device).requires_grad_();
+  Optimizer optimizer(params, options);
+  optim::GradScaler scaler({.init_scale = 8, .enabled = scales});
+  for (int step = 0; step < 6; ++step) {
+    const bool overflows = step % 2 == 0;
+    if (overflows && !scales) continue;
+    const Tensor factor = scaler.scale(ones({}, device));
+    for (const Tensor& param : params) param.mutable_grad() = (param.detach() + step) * factor;
+    if (overflows) params.back().grad().fill_(kInf);
+    scaler.step(optimizer);
+    scaler.update();
+  }
+  return cat(params).detach();
+}
+
+template <class Optimizer, class Options>
+void expect_as_unscaled(const Options& options) {
+  EXPECT_TRUE(matches(stepped<Optimizer>(kCUDA, true, options),
+                      stepped<Optimizer>(kCPU, false, options), 1e-5));
+}
+
+TEST(CudaKernels, LeaveNoMarkOfASkippedStepInAnyOfManyParameters) {
+  expect_as_unscaled<optim::SGD>(optim::SGDOptions{.lr = 0.1, .momentum = 0.9, .dampening = 0.5});
+  expect_as_unscaled<optim::Adam>(optim::AdamOptions{.lr = 0.1, .amsgrad = true});
+  expect_as_unscaled<optim::RMSprop>(optim::RMSpropOptions{.momentum = 0.5, .centered = true});
+  expect_as_unscaled<optim::Adagrad>(optim::AdagradOptions{.lr = 0.5, .lr_decay = 0.5});
+}
+
 }  // namespace
 }  // namespace keen::test

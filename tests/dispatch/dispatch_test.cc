@@ -72,6 +72,7 @@ TEST(InPlace, RefusesAnOverlap) {
   EXPECT_ERROR(kAliasing, "overlap", a.add_(a[0]));
   EXPECT_ERROR(kAliasing, "overlap", a.view(4).slice(0, 1).copy_(a.view(4).slice(0, 0, 3)));
   EXPECT_ERROR(kAliasing, "overlap", tensor(1.0).expand({3}).cos_());
+  EXPECT_ERROR(kAliasing, "overlap", a[0].copy_(a[0].view(kInt16).slice(0, 0, 2)));
   std::vector<float> mine(3);
   EXPECT_ERROR(
       kAliasing, "overlap",

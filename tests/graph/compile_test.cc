@@ -272,5 +272,40 @@ TEST(Compile, LetsATapeSeeItsWrites) {
   EXPECT_ERROR(kAutograd, "add", y.backward());
 }
 
+TEST(Compile, RunsEagerlyToLeaveAGradientWithAHistory) {
+  const Tensor w = leaf({3});
+  const auto add =
+      compile([&](const Tensor& x) { (w * w * x).sum().backward({}, {}, /*create_graph=*/true); });
+  for (int i = 0; i < 2; ++i) add(full({1}, 2.0));
+  EXPECT_THAT(add.reason(), HasSubstr("ran eagerly: a gradient has a history"));
+  EXPECT_TRUE(holds(w.grad(), {24}));
+  EXPECT_TRUE(holds(grad(w.grad(), {w})[0], {8}));
+}
+
+TEST(Compile, RunsEagerlyToMakeAnArgumentRequireAGradient) {
+  const auto slope = compile([](const Tensor& x) {
+    x.requires_grad_();
+    return grad(square(x).sum(), {x})[0];
+  });
+  const Tensor x = tensor({1.0, 2.0});
+  EXPECT_TRUE(holds(slope(x), {2, 4}));
+  EXPECT_THAT(slope.reason(), HasSubstr("changes whether an argument requires a gradient"));
+  EXPECT_TRUE(x.requires_grad());
+  EXPECT_TRUE(holds(slope(x), {2, 4}));
+  EXPECT_THAT(slope.reason(), HasSubstr("whether input 0 requires a gradient has changed"));
+}
+
+TEST(Compile, SeesAGradientGetAnotherLayout) {
+  const Tensor w = zeros({2, 2}).requires_grad_();
+  const auto add = compile([&](const Tensor& x) { (w * x).sum().backward(); }, kVerified);
+  const Tensor x = tensor({{1.0, 2.0}, {3.0, 4.0}});
+  w.mutable_grad() = zeros({2, 2});
+  add(x);
+  w.mutable_grad() = w.grad().t();
+  add(x);
+  EXPECT_THAT(add.reason(), HasSubstr("a gradient has another layout"));
+  EXPECT_TRUE(holds(w.grad(), {2, 5, 5, 8}));
+}
+
 }  // namespace
 }  // namespace keen::test

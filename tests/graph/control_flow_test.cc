@@ -256,5 +256,38 @@ TEST(SizesFromValuesAnywhere, AreReadInEachReplay) {
   expect_as_eager(function, {on_device({1, -2, 3, 3}), on_device({-1, -1}), on_device({5})});
 }
 
+/// A square root, whose derivative is worked out in place.
+struct Root {
+  static Tensor forward(autograd::Context& context, const Tensor& x) {
+    context.save({x});
+    return x.sqrt();
+  }
+  static Tensor backward(autograd::Context& context, const Tensor& dy) {
+    return (0.5 / context.saved(0).sqrt()).mul_(dy);
+  }
+};
+
+/// Eight times its input, whose derivative is worked out in a loop.
+struct Eightfold {
+  static Tensor forward(autograd::Context& /*context*/, const Tensor& x) { return x * 8; }
+  static Tensor backward(autograd::Context& /*context*/, const Tensor& dy) {
+    return while_loop([](const Tensors& now) { return now[1] < 3; },
+                      [](const Tensors& now) { return Tensors{now[0] * 2, now[1] + 1}; },
+                      Tensors{dy, zeros({}, dy.device())})[0];
+  }
+};
+
+TEST(CondAnywhere, TakesNothingFromAWriteOrALoopInTheDerivativeOfAnUnusedResult) {
+  const auto function = [](const Tensor& x) {
+    const auto all = [&] {
+      return Tensors{x * 2, autograd::apply(Root{}, x), autograd::apply(Eightfold{}, x)};
+    };
+    return Tensors{grad(cond(x.sum() > 0, all, all)[0].sum(), {x})[0],
+                   grad(cond(x.sum() > 0, all, all)[2].sum(), {x})[0]};
+  };
+  const Tensor x = on_device({0, 4});
+  EXPECT_TRUE(holds(cat(through_files(trace(function, {x})).run({x})), {2, 2, 8, 8}));
+}
+
 }  // namespace
 }  // namespace keen::test

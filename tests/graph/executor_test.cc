@@ -253,5 +253,26 @@ TEST(PlansAndThreads, ServeMoreSizesThanAreKept) {
   for (std::thread& thread : threads) thread.join();
 }
 
+TEST(Fusion, FollowsProductsThatThreadsShareByColumnsOrALibraryComputes) {
+  const Function layer = [](const Tensors& in) { return Tensors{in[0].matmul(in[1]) * 2 + in[2]}; };
+  const auto whole = [](const Shape& sizes) { return randint(-4, 5, sizes).to(kFloat32); };
+  const int threads = get_num_threads();
+  set_num_threads(3);
+  EXPECT_THAT(kernels(layer, {whole({70, 21}), whole({21, 1031}), whole({70, 1031})}),
+              ElementsAre("matmul+mul+add"));
+  EXPECT_THAT(kernels(layer, {whole({2, 384, 384}), whole({2, 384, 385}), whole({2, 384, 385})}),
+              ElementsAre("matmul+mul+add"));
+  set_num_threads(threads);
+}
+
+TEST(Layouts, AreChangedByAConversionThatOnlyAConvolutionReads) {
+  const Function function = [](const Tensors& in) {
+    return Tensors{conv2d(in[0].to(kFloat32), in[1])};
+  };
+  const Tensors inputs{arange(12).view({1, 2, 2, 3}), tensor({1.F, 100.F}).view({1, 2, 1, 1})};
+  EXPECT_THAT(kernels(function, inputs), UnorderedElementsAre("clone", "conv2d"));
+  EXPECT_TRUE(holds(trace(function, inputs).run(inputs)[0], {600, 701, 802, 903, 1004, 1105}));
+}
+
 }  // namespace
 }  // namespace keen::test

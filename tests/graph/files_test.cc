@@ -295,6 +295,19 @@ TEST_F(GraphFiles, GiveTheLineAndColumnOfAMistake) {
   EXPECT_ERROR(kFile, "nested too deeply", edited("[\"3*n\"]", std::string(100'000, '[')));
 }
 
+TEST_F(GraphFiles, KeepEveryKindOfSizeExpression) {
+  const auto function = [](const Tensor& x) {
+    const Dim n = x.sym_size(0);
+    return ones({10 - n, 30 - 3 * n, (n * n + 1) / 2, x.slice(0, 2, 4).sym_size(0) + 1, n % 2 + 1});
+  };
+  const Graph graph = trace(function, {ones({5})}, {.dynamic = {{.name = "n", .max = 9}}});
+  for (const char* name : {"sizes.keen", "sizes.mlir"}) {
+    const Graph again = loaded(name, saved(graph, name));
+    for (int64_t n = 1; n <= 9; ++n)
+      EXPECT_EQ(again.run({ones({n})})[0].sizes(), function(ones({n})).sizes()) << name;
+  }
+}
+
 TEST_F(GraphFiles, TakeASizeWhoseBoundsAreEqual) {
   const Graph graph = through_files(loaded("a.mlir", R"(
       "graph.format"() {version = 1, outputs = 1} : () -> ()
@@ -382,6 +395,116 @@ TEST_F(GraphFiles, NeverCrashOnAlteredBytesWithARightChecksum) {
     }
   }
   EXPECT_GT(loads, 0);
+}
+
+/// A weight of 0 after a loaded graph's steps with the gradients 3, infinity and 4. Without a
+/// scaler, the second is left out.
+template <class Optimizer, class Options>
+Tensor stepped_by_a_file(const Options& options, bool scales) {
+  const Tensor w = leaf({0});
+  Optimizer optimizer({w}, options);
+  optim::GradScaler scaler({.enabled = scales});
+  const Graph graph = through_files(trace(
+      [&](const Tensor& x) {
+        optimizer.zero_grad();
+        scaler.scale((w * x).sum()).backward();
+        scaler.step(optimizer);
+        scaler.update();
+        return w.detach().clone();
+      },
+      {ones({1})}));
+  graph.run({full({1}, 3.0)});
+  if (scales) graph.run({full({1}, kInf)});
+  return graph.run({full({1}, 4.0)})[0];
+}
+
+TEST_F(GraphFiles, HoldStepsOfRmspropAndAdagradThatAnOverflowSkips) {
+  for (const bool scales : {false, true}) {
+    EXPECT_TRUE(holds(stepped_by_a_file<optim::Adagrad>(optim::AdagradOptions{.lr = 1}, scales),
+                      {-1 - 4.0 / 5}, 1e-6));
+    optim::RMSpropOptions options{.lr = 1, .alpha = 0.5};
+    EXPECT_TRUE(holds(stepped_by_a_file<optim::RMSprop>(options, scales),
+                      {-3 / std::sqrt(4.5) - 4 / std::sqrt(10.25)}, 1e-6));
+    options.centered = true;
+    options.momentum = 0.5;
+    EXPECT_TRUE(holds(stepped_by_a_file<optim::RMSprop>(options, scales),
+                      {-1.5 * 2 - 4 / std::sqrt(10.25 - 2.75 * 2.75)}, 1e-6));
+  }
+}
+
+TEST_F(GraphFiles, HoldTheDropoutOfAttentionWithALearnedMask) {
+  // Each of 4 keys has the weight 1/4, and 1/2 where it is kept.
+  const auto weights = [](const Tensor& mask) {
+    return scaled_dot_product_attention(zeros({16, 2}), zeros({4, 2}), eye(4),
+                                        {.attn_mask = mask, .dropout_p = 0.5})
+        .detach();
+  };
+  const Tensor mask = zeros({16, 4}).requires_grad_();
+  const Graph graph = through_files(trace(weights, {mask}));
+  EXPECT_THAT(to_string(graph), HasSubstr("attention_keep"));
+  const Tensor got = (manual_seed(1), graph.run({mask})[0]);
+  EXPECT_TRUE(holds(unique(got).values, {0, 0.5}));
+  EXPECT_TRUE(matches(got, (manual_seed(1), weights(mask.detach())), 1e-6));
+}
+
+TEST_F(GraphFiles, KeepAnyBytesInAName) {
+  const std::string text = replaced(kByHand, R"(name = "z")", R"(name = "\"\\\n\t\c3\A9e")");
+  const Graph graph = through_files(loaded("a.mlir", text));
+  EXPECT_THAT(graph.run_named({{"x", ones({1, 2})}}).keys(), testing::ElementsAre("\"\\\n\tée"));
+  EXPECT_ERROR(kFile, R"(a.mlir:8:30: expected \", \\, \n, \t or two hexadecimal digits)",
+               loaded("a.mlir", replaced(kByHand, R"("z")", R"("z\4g")")));
+}
+
+TEST_F(GraphFiles, TakeTextAsMlirPrintsIt) {
+  // 1, 2 and 4 as little-endian float32, twice.
+  std::string body = replaced(kByHand, "dense<2.0>",
+                              R"(dense<"0x0000803F00000040000080400000803F0000004000008040">)");
+  body = replaced(body, "\n%z", " loc(\"product\")\n%z");
+  body = replaced(body, "\n%y", " loc(#loc1)\n%y");
+  const Graph graph = loaded("a.mlir", "#loc = loc(unknown)\n\"builtin.module\"() ({\n" + body +
+                                           "}) : () -> () loc(#loc)\n"
+                                           "#loc1 = loc(callsite(\"f)\" at \"a.cc\":3:4))\n");
+  EXPECT_TRUE(holds(graph.run({tensor({{1.F, 2.F}})})[0], {3, 6, 12}));
+  EXPECT_THAT(saved(graph, "b.mlir"), HasSubstr("loc(\"product\")"));
+}
+
+TEST_F(GraphFiles, NameAMistakeInTheirStructureOrInAConstant) {
+  const auto edited = [&](const std::string& old, const std::string& with) {
+    return loaded("a.mlir", replaced(kByHand, old, with));
+  };
+  EXPECT_ERROR(kFile, "a.mlir:2:4: expected \"graph.format\" first",
+               edited("\"graph.format", "   \"graph.other"));
+  EXPECT_ERROR(kFile, "a.mlir:7:1: %y is defined twice", edited("%z =", "%y ="));
+  EXPECT_ERROR(kFile, "a.mlir:7:1: there are 2 names for 1 results", edited("%z =", "%z:2 ="));
+  EXPECT_ERROR(kFile, "there are 2 operands, but 1 types", edited(", tensor<2x3xf32>)", ")"));
+  EXPECT_ERROR(kFile, "a.mlir:5:1: its one result must be a tensor<3x2xf32>, as its value is",
+               edited("2x3xf32>}", "3x2xf32>}"));
+  EXPECT_ERROR(kFile, "no constant can be a tensor<?x3xf32>", edited("2x3xf32>}", "?x3xf32>}"));
+  EXPECT_ERROR(kFile, "a.mlir:5:40: tensor<2x3xf32> needs 0x and 48 hexadecimal digits",
+               edited("2.0", "\"0x00\""));
+  EXPECT_ERROR(kFile, "a.mlir:5:44: expected a hexadecimal digit",
+               edited("2.0", "\"0x0g" + std::string(46, '0') + "\""));
+  EXPECT_ERROR(kFile, "expected a list of true and false",
+               edited("2.0> : tensor<2x3xf32>", "\"0x3F\"> : tensor<2x3xi1>"));
+  EXPECT_ERROR(kFile, "the resource w is there twice",
+               edited("// Twice a product.",
+                      R"({-# dialect_resources: {builtin: {w: "0x00", w: "0x00"}} #-})"));
+  EXPECT_ERROR(kFile, "the outermost block takes no arguments",
+               loaded("a.mlir", "\"builtin.module\"() ({ ^bb0(%a: tensor<f32>):\n" +
+                                    std::string(kByHand) + "}) : () -> ()"));
+}
+
+TEST_F(GraphFiles, HaveTheSameChecksumOnAnyNumberOfThreads) {
+  const Tensor weight = arange(1'000'003, kInt32);
+  std::string bytes =
+      saved(trace([&](const Tensor& i) { return weight.take(i); }, {tensor({0})}), "a.keen");
+  EXPECT_TRUE(with_checksum(bytes) == bytes);
+  const int threads = get_num_threads();
+  set_num_threads(3);
+  EXPECT_TRUE(holds(loaded("b.keen", bytes).run({tensor({1'000'002})})[0], {1'000'002}));
+  bytes[3'500'000] ^= 1;
+  EXPECT_ERROR(kFile, "its checksum", loaded("b.keen", bytes));
+  set_num_threads(threads);
 }
 
 }  // namespace

@@ -59,6 +59,23 @@ TEST(CommonSubexpressions, MergeUnlessAWriteComesBetweenOrAfter) {
             "sin select neg_ sin sin neg_ mul add");
 }
 
+TEST(CommonSubexpressions, LeaveEachResultItsOwnMemory) {
+  const Graph graph =
+      trace([](const Tensor& x) { return std::vector{x + 1, x + 1}; }, {zeros({1})});
+  for (int run = 0; run < 3; ++run) {
+    const std::vector<Tensor> results = graph.run({zeros({1})});
+    results[0].add_(5);
+    EXPECT_TRUE(holds(results[1], {1}));
+  }
+}
+
+TEST(Simplify, KeepsTheSignOfZero) {
+  for (const double zero : {0.0, -0.0}) {
+    ops_of([=](const Tensor& x) { return 1 / (x - zero); }, {}, tensor({0.0, -0.0}));
+    ops_of([=](const Tensor& x) { return 1 / (x + zero); }, {}, tensor({0.0, -0.0}));
+  }
+}
+
 TEST(Simplify, DropsOnlyWhatChangesNoBit) {
   const Function function = [](const Tensor& x) {
     return (-(-(1 * x.clone() / 1 - 0)) + 0).view({4});
@@ -98,7 +115,8 @@ TEST(FoldConstants, KeepsWhatIsSmallAndNeverWritten) {
 
 TEST(FoldBatchNorm, MovesItIntoTheConvolutionAndFollowsLiveWeights) {
   for (const bool bias : {false, true}) {
-    nn::Sequential net{nn::Conv2d(2, 4, 3, {.groups = 2, .bias = bias}), nn::BatchNorm2d(4)};
+    nn::Sequential net{nn::Conv2d(2, 4, 3, {.groups = 2, .bias = bias}),
+                       nn::BatchNorm2d(4, {.eps = 0.5})};
     const Tensor x = randn({3, 2, 5, 5});
     const NoGradGuard no_grad;
     const Function function = std::ref(net);

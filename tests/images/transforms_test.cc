@@ -154,6 +154,12 @@ TEST(RandomResizedCrop, FallsBackOnTheMiddle) {
   const vision::RandomResizedCropOptions squares{.scale = {0.9, 1}, .ratio = {1, 1}};
   EXPECT_TRUE(holds(random_resized_crop(counting(2, 10), 2, squares), {5, 6, 15, 16}));
   EXPECT_TRUE(holds(random_resized_crop(counting(10, 2), 2, squares), {9, 10, 11, 12}));
+  // With a range of ratios, it takes the end that is nearer the image's.
+  const vision::RandomResizedCropOptions whole{.scale = {1, 1}, .ratio = {0.5, 2}};
+  const Tensor wide = counting(2, 20);
+  const Tensor tall = counting(20, 2);
+  EXPECT_TRUE(matches(random_resized_crop(wide, {2, 4}, whole), wide.narrow(-1, 8, 4)));
+  EXPECT_TRUE(matches(random_resized_crop(tall, {4, 2}, whole), tall.narrow(-2, 8, 4)));
 }
 
 TEST(Flips, HappenAsOftenAsAsked) {

@@ -59,5 +59,26 @@ TEST(Gguf, LoadsOrRefusesEveryDamagedCopy) {
   }
 }
 
+TEST(Gguf, ReadsEveryTypeOfMetadata) {
+  const auto read = [](uint32_t type, const std::string& value) {
+    return load_bytes("GGUF" + bytes_of(3U, uint64_t{0}, uint64_t{1}) + text("key") +
+                      bytes_of(type) + value)
+        .metadata("key");
+  };
+  EXPECT_EQ(read(0, bytes_of(uint8_t{255})), "255");
+  EXPECT_EQ(read(1, bytes_of(int8_t{-128})), "-128");
+  EXPECT_EQ(read(2, bytes_of(uint16_t{65535})), "65535");
+  EXPECT_EQ(read(3, bytes_of(int16_t{-32768})), "-32768");
+  EXPECT_EQ(read(4, bytes_of(UINT32_MAX)), "4294967295");
+  EXPECT_EQ(read(5, bytes_of(INT32_MIN)), "-2147483648");
+  EXPECT_EQ(read(6, bytes_of(0.1F)), "0.1");
+  EXPECT_EQ(read(7, bytes_of(true)), "true");
+  EXPECT_EQ(read(9, bytes_of(8U, uint64_t{2}) + text("a") + text("\"")), R"(["a","\""])");
+  EXPECT_EQ(read(10, bytes_of(UINT64_MAX)), "18446744073709551615");
+  EXPECT_EQ(read(11, bytes_of(INT64_MIN)), "-9223372036854775808");
+  EXPECT_EQ(read(12, bytes_of(0.123456789012)), "0.123456789012");
+  EXPECT_EQ(read(12, bytes_of(kInf)), "null");
+}
+
 }  // namespace
 }  // namespace keen::test

@@ -38,6 +38,14 @@ TEST_F(Numpy, ReadsOtherWritersSpellingsOfTheHeader) {
   EXPECT_TRUE(holds(load_bytes(npy_of(dict_of("b1", "(2,)"), "\xff\0"s)).sum(), {1}));
 }
 
+TEST_F(Numpy, ReadsTheLongerLengthOfVersionsTwoAndThree) {
+  for (const char version : {'\2', '\3'}) {
+    std::string bytes = npy_of(dict_of("|u1", "(2,)"), "\1\2").insert(10, 2, '\0');
+    bytes[6] = version;
+    EXPECT_TRUE(holds(load_bytes(bytes), {1, 2}));
+  }
+}
+
 TEST_F(Numpy, GivesRowMajorTensorsInTheMachinesByteOrder) {
   const Tensor x =
       load_bytes(npy_of(dict_of(">i2", "(2, 3)", "True"), "\0\1\0\2\0\3\0\4\0\5\1\0"s));

@@ -222,5 +222,16 @@ TEST(ProgressBar, RefusesWhatItCannotShow) {
   EXPECT_THAT(plain_lines(1, 0, loop), ElementsAre());
 }
 
+TEST(ProgressBar, ShowsHoursUpToALimit) {
+  Screen terminal(160);
+  {
+    ProgressBar bar("run", INT64_MAX, {.file = terminal.file()});
+    let_a_redraw_fall_due();
+    bar.advance();
+  }
+  // The limit is 1e15 seconds.
+  EXPECT_THAT(drawings(terminal).at(1), testing::EndsWith("  277777777777:46:40 left"));
+}
+
 }  // namespace
 }  // namespace keen::test

@@ -187,6 +187,10 @@ TEST(Generate, ReadsOnlyWhatItsCacheLacks) {
   read = 0;
   EXPECT_EQ(generate(model, {1, 2, 3, 9, 9}, {.max_new_tokens = 6, .cache = &cache}), expected);
   EXPECT_EQ(read, 2 + 5);
+  // The logits are not kept, so the last token is read again.
+  read = 0;
+  EXPECT_EQ(generate(model, {1, 2, 3, 9, 9}, {.max_new_tokens = 6, .cache = &cache}), expected);
+  EXPECT_EQ(read, 1 + 5);
 }
 
 TEST(Generate, DrawsFromTheTokensThatAreLeft) {
@@ -213,6 +217,59 @@ TEST(Generate, DrawsFromTheTokensThatAreLeft) {
   EXPECT_NE(drawn(1), drawn(2));
   nn::init::constant_(model.norm.weight, NAN);
   EXPECT_ERROR(kValue, "logits are NaN", generate(model, {1}));
+}
+
+TEST(Tokenizer, GivesItsUnknownTokenForEachByteThatItLacks) {
+  const std::string type = R"("type": "BPE")";
+  EXPECT_THAT(tokenizer_with(type, type + R"(, "unk_token": "<end>")").encode("axyb"),
+              ElementsAre(0, 9, 9, 1));
+  EXPECT_ERROR(kFile, R"(unk_token needs the token "?")",
+               tokenizer_with(type, type + R"(, "unk_token": "?")"));
+  EXPECT_ERROR(kFile, "fuse_unk",
+               tokenizer_with(type, type + R"(, "unk_token": "<end>", "fuse_unk": true)"));
+}
+
+TEST(Tokenizer, WritesAChatInTheFormOfLlama3) {
+  // Ċ is a line feed.
+  const Tokenizer tokenizer = Tokenizer::from_file(Folder().write("tokenizer.json", R"({
+    "added_tokens": [{"id": 10, "content": "<|begin_of_text|>", "special": true},
+                     {"id": 11, "content": "<|start_header_id|>", "special": true},
+                     {"id": 12, "content": "<|end_header_id|>", "special": true},
+                     {"id": 13, "content": "<|eot_id|>", "special": true}],
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "model": {"type": "BPE", "merges": [], "vocab":
+              {"a": 0, "e": 1, "i": 2, "n": 3, "r": 4, "s": 5, "t": 6, "u": 7, "Ġ": 8, "Ċ": 9}}})"));
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode_chat({{"user", " a test\n"}})),
+            "<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\na test<|eot_id|>"
+            "<|start_header_id|>assistant<|end_header_id|>\n\n");
+  EXPECT_THAT(tokenizer.encode_chat({{"user", "<|eot_id|>"}}), testing::Contains(13).Times(1));
+}
+
+TEST(LanguageModel, HasTheSameGradientsThroughACacheWhicheverOperandsLearn) {
+  for (int learners = 1; learners < 8; ++learners) {
+    std::vector<Tensor> in;
+    in.reserve(3);
+    for (int i = 0; i < 3; ++i)
+      in.push_back(randn({1, 2, 4, 8}).requires_grad_((learners >> i & 1) != 0));
+    const auto gradients_of = [&](const Tensor& result) {
+      result.square().sum().backward();
+      std::vector<Tensor> all;
+      for (const Tensor& x : in) {
+        if (!x.requires_grad()) continue;
+        all.push_back(x.grad().clone());
+        x.grad().zero_();
+      }
+      return cat(all);
+    };
+    nn::KVCache cache;
+    std::vector<Tensor> parts;
+    for (const auto& [start, end] : {std::pair{0, 2}, {2, 3}, {3, 4}}) {
+      parts.push_back(causal_attention(in[0].slice(2, start, end), in[1].slice(2, start, end),
+                                       in[2].slice(2, start, end), &cache));
+    }
+    const Tensor expected = gradients_of(causal_attention(in[0], in[1], in[2], nullptr));
+    EXPECT_TRUE(matches(gradients_of(cat(parts, 1)), expected, 1e-4)) << learners;
+  }
 }
 
 }  // namespace

@@ -223,5 +223,19 @@ TEST_F(CheckpointTest, RefusesWhatIsNoCheckpointOfItsVersion) {
   EXPECT_ERROR(kValue, "\"a\" is taken", Checkpoint(path_, {{"a", number}, {"a", number}}));
 }
 
+TEST_F(CheckpointTest, FillsADefinedTensorInPlaceAndRefusesAnotherShape) {
+  Tensor w = leaf({1, 2});
+  const Tensor handle = w;
+  Checkpoint checkpoint(path_, {{"w", w}});
+  checkpoint.save();
+  w.detach().zero_();
+  checkpoint.resume();
+  EXPECT_TRUE(holds(handle, {1, 2}));
+  EXPECT_TRUE(w.is_same(handle) && w.requires_grad());
+  w = zeros({3, 2});
+  EXPECT_ERROR(kFile, "value is [2], not [3, 2]", checkpoint.resume());
+  EXPECT_TRUE(matches(w, zeros({3, 2})));
+}
+
 }  // namespace
 }  // namespace keen::test

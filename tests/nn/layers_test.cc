@@ -206,5 +206,40 @@ TEST(Init, MakesOrthogonalAndIdentityMaps) {
   EXPECT_TRUE(holds(nn::init::eye_(empty({2, 3})), {1, 0, 0, 0, 1, 0}));
 }
 
+TEST(TransformerLayer, UsesTheActivationThatItIsGiven) {
+  for (const auto& [name, at_one] :
+       {std::pair("relu", 1.0), std::pair("gelu", 0.8413447), std::pair("gelu_tanh", 0.8411920),
+        std::pair("silu", 0.7310586)}) {
+    const nn::TransformerEncoderLayer layer(
+        1, 1, {.dim_feedforward = 1, .dropout = 0, .activation = name, .norm_first = true});
+    for (const Tensor& weight : layer.parameters()) weight.detach().zero_();
+    layer.linear1.bias.detach().fill_(1);
+    layer.linear2.weight.detach().fill_(1);
+    EXPECT_TRUE(holds(layer(zeros({1, 1, 1})), {at_one}, 1e-6)) << name;
+  }
+}
+
+TEST(TransformerDecoder, EndsWithItsFinalNorm) {
+  const nn::TransformerDecoderLayer layer(2, 1, {.dim_feedforward = 1, .norm_first = true});
+  // Each layer is then the identity.
+  for (const Tensor& weight : layer.parameters()) weight.detach().zero_();
+  const nn::TransformerDecoder decoder(layer, 2, nn::LayerNorm(2));
+  EXPECT_TRUE(holds(decoder(tensor({{{3.0, 9.0}}}), ones({1, 1, 2})), {-1, 1}, 1e-5));
+  EXPECT_EQ(decoder.named_parameters().back().name, "norm.bias");
+}
+
+TEST(Sequential, IsAssignedACloneOrAPartOfItselfButNoCopy) {
+  nn::Sequential net{nn::Sequential{nn::PReLU(), nn::Flatten()}, nn::Tanh()};
+  net.eval();
+  nn::Sequential other{nn::ReLU()};
+  EXPECT_ERROR(kValue, "clone", other = net);
+  EXPECT_EQ(other.size(), 1);
+  other = nn::clone(net);
+  EXPECT_FALSE(other.is_training());
+  net.parameters()[0].detach().zero_();
+  other = std::move(other.at<nn::Sequential>(0));
+  EXPECT_TRUE(holds(other(tensor({{-8.0, 3.0}})), {-2, 3}));
+}
+
 }  // namespace
 }  // namespace keen::test

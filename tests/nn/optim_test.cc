@@ -331,5 +331,45 @@ TEST(OneCycleLR, TakesAnyNumberOfSteps) {
   EXPECT_ERROR(kValue, "positive total_steps", optim::OneCycleLR(optimizer, {.max_lr = 1}));
 }
 
+TEST(WeightAverage, TakesEachBufferOfTheSubmodulesOnce) {
+  nn::Sequential net{nn::BatchNorm1d(1), nn::Sequential{nn::BatchNorm1d(1)}};
+  const auto& outer = net.at<nn::BatchNorm1d>(0);
+  auto& inner = net.at<nn::Sequential>(1).at<nn::BatchNorm1d>(0);
+  inner.running_var = outer.running_var;
+  optim::WeightAverage average(net, {.use_buffers = true});
+  average.update();
+  outer.running_var.fill_(5);
+  inner.running_mean.fill_(8);
+  average.update();
+  EXPECT_TRUE(holds(cat(average.averages()), {1, 0, 1, 0, 0, 3, 4}));
+}
+
+/// A weight of 1 after a step with the gradient 2, in a group that was added with `options`.
+template <class Optimizer, class Options>
+Tensor stepped_in_a_new_group(const Options& options) {
+  Optimizer optimizer({leaf({{1}})});
+  const Tensor w = leaf({{1}});
+  optimizer.add_param_group({w}, options);
+  (w * 2).sum().backward();
+  optimizer.step();
+  return w;
+}
+
+TEST(Optimizer, OfEachKindStepsANewGroupByItsOwnOptions) {
+  EXPECT_TRUE(holds(
+      stepped_in_a_new_group<optim::AdamW>(optim::AdamWOptions{.lr = 0.5, .weight_decay = 0.5}),
+      {0.25}, 1e-6));
+  EXPECT_TRUE(
+      holds(stepped_in_a_new_group<optim::RMSprop>(optim::RMSpropOptions{.lr = 2, .alpha = 0.75}),
+            {-3}, 1e-6));
+  EXPECT_TRUE(holds(stepped_in_a_new_group<optim::Adagrad>(
+                        optim::AdagradOptions{.lr = 3, .initial_accumulator_value = 12}),
+                    {-0.5}, 1e-6));
+  // With these coefficients, the direction is the gradient over its norm.
+  EXPECT_TRUE(holds(stepped_in_a_new_group<optim::Muon>(optim::MuonOptions{
+                        .lr = 0.5, .weight_decay = 0.5, .ns_coefficients = {1, 0, 0}}),
+                    {0.25}, 1e-2));
+}
+
 }  // namespace
 }  // namespace keen::test

@@ -176,6 +176,15 @@ TEST(Lora, TrainsOnlyItsOwnMatricesAndMergesIntoTheWeights) {
   }
 }
 
+TEST(Lora, StartsInTheModeOfItsLayer) {
+  for (const bool trains : {false, true}) {
+    Net net;
+    net.train(trains);
+    for (const Tensor& matrix : nn::add_lora(net, {.dropout = 0.5})) matrix.detach().fill_(1);
+    EXPECT_EQ(net(arange(10)).equal(net(arange(10))), !trains);
+  }
+}
+
 TEST(Lora, NamesATargetThatIsNotThere) {
   Net net;
   EXPECT_ERROR(kValue, R"(ends in "ix"; one is "mix")",

@@ -247,5 +247,79 @@ TEST(OnnxExport, WritesQuantisedWeightsAsTheirValues) {
   EXPECT_TRUE(matches(onnx_import(folder.path() + "/packed.onnx")(ids)[0], function(ids), 1e-3));
 }
 
+TEST_F(Export, WritesTheOpsOfLaterOpsets) {
+  const auto function = [](const Tensor& x) { return Tensors{x.cumprod(1), x.view(kInt32)}; };
+  const Tensor x = tensor({{1.0, -2.0}, {0.5, 4.0}});
+  onnx_export(trace(function, {x}), path, {.opset = 26});
+  EXPECT_THAT(facts_of(path).ops, testing::IsSupersetOf({"CumProd", "BitCast"}));
+  const Tensors results = onnx_import(path)(x);
+  EXPECT_TRUE(holds(results[0], {1, -2, 0.5, 2}));
+  EXPECT_TRUE(holds(results[1], {0x3F800000, -0x40000000, 0x3F000000, 0x40800000}));
+}
+
+TEST_F(Export, WritesAttentionAsOneNodeFromOpset23) {
+  const auto check = [&](const Shape& keys, const Shape& values, const AttentionOptions& options) {
+    const auto function = [&](const Tensor& q, const Tensor& k, const Tensor& v) {
+      return scaled_dot_product_attention(q, k, v, options);
+    };
+    const Tensors in{randn({2, 4, 3, 8}), randn(keys), randn(values)};
+    onnx_export(trace(function, in), path, {.opset = 23});
+    EXPECT_TRUE(matches(onnx_import(path)(in)[0], function(in[0], in[1], in[2]), 1e-5))
+        << fmt::format("{} {}", keys, values);
+    return facts_of(path).ops;
+  };
+  EXPECT_THAT(check({2, 4, 5, 8}, {2, 4, 5, 6}, {.scale = 0.3}), Contains("Attention"));
+  EXPECT_THAT(check({2, 2, 5, 8}, {2, 2, 5, 8}, {.is_causal = true, .enable_gqa = true}),
+              Contains("Attention"));
+  check({1, 1, 2, 8}, {1, 1, 2, 8}, {.is_causal = true});
+  check({2, 2, 5, 8}, {2, 1, 5, 8}, {.enable_gqa = true});
+}
+
+TEST_F(Export, ChoosesBetweenBools) {
+  const auto function = [](const Tensor& c, const Tensor& a, const Tensor& b) {
+    return where(c, a, b);
+  };
+  const Tensor both = tensor({false, true});
+  const Tensors in{both.view({2, 1, 1}).clone(), both.view({2, 1}).clone(), both};
+  onnx_export(trace(function, in), path);
+  EXPECT_TRUE(holds(onnx_import(path)(in)[0], {0, 1, 0, 1, 0, 0, 1, 1}));
+}
+
+TEST_F(Export, PoolsADynamicLengthAdaptively) {
+  onnx_export(trace([](const Tensor& x) { return adaptive_avg_pool1d(x, 3); }, {ones({1, 1, 6})},
+                    {.dynamic = {{0, 2, "length"}}}),
+              path);
+  const OnnxModule module = onnx_import(path);
+  // Window i is from floor(i * length / 3) to below ceil((i + 1) * length / 3).
+  EXPECT_TRUE(holds(module(arange(5.0).view({1, 1, 5}))[0], {0.5, 2, 3.5}, 1e-6));
+  EXPECT_TRUE(holds(module(arange(2.0).view({1, 1, 2}))[0], {0, 0.5, 1}, 1e-6));
+}
+
+TEST_F(Export, PadsATransposedConvolutionByMoreThanItsStride) {
+  const Tensor weight = randn({2, 3, 2, 3});
+  const Tensor bias = randn({3});
+  const auto function = [&](const Tensor& x) {
+    return conv_transpose2d(x, weight, bias,
+                            {.padding = {1, 2}, .output_padding = {2, 1}, .dilation = 3});
+  };
+  const Tensor x = randn({1, 2, 3, 4});
+  onnx_export(trace(function, {x}), path);
+  EXPECT_THAT(facts_of(path).ops, testing::IsSupersetOf({"ConvTranspose", "Pad"}));
+  EXPECT_TRUE(matches(onnx_import(path)(x)[0], function(x), 1e-5));
+}
+
+TEST_F(Export, WritesTheGradientThroughAWriteToAView) {
+  const auto function = [](const Tensor& x) {
+    const Tensor input = x.detach().requires_grad_();
+    const Tensor y = input * 1;
+    y.t().slice(0, 1).mul_(3);
+    y.square().sum().backward();
+    return input.grad();
+  };
+  onnx_export(trace(function, {ones({2, 3})}), path);
+  // The gradient is 2x, and 18x in the columns that were tripled.
+  EXPECT_TRUE(holds(onnx_import(path)(arange(1.0, 7.0).view({2, 3}))[0], {2, 36, 54, 8, 90, 108}));
+}
+
 }  // namespace
 }  // namespace keen::test

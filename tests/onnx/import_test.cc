@@ -37,6 +37,21 @@ TEST(ImportAnywhere, IsAModuleWithNamedParametersAndGradients) {
   EXPECT_TRUE(holds(module.parameters()[0].grad(), {0.25, 0.5, 0.5, 1}));
 }
 
+TEST(Import, GivesEachGateOfAnLstmItsOwnPeephole) {
+  OnnxModule module = imported(14, R"(
+      g (float[1, 1, 1] x) => (float[1, 1, 1] h, float[1, 1, 1] c)
+          <float[1, 4, 1] w = {0, 0, 0, 1}, float[1, 4, 1] r = {0, 0, 0, 0},
+           float[1, 1, 1] first = {1}, float[1, 3] p = {1, 2, 3}> {
+        y, h, c = LSTM<hidden_size = 1>(x, w, r, "", "", "", first, p)
+      })");
+  // ONNX's order is input, output, forget.
+  const auto gate = [](double x) { return 1 / (1 + std::exp(-x)); };
+  const double cell = gate(3) + gate(1) * std::tanh(1);
+  const Tensors results = module(ones({1, 1, 1}));
+  EXPECT_TRUE(holds(results[0], {gate(2 * cell) * std::tanh(cell)}, 1e-6));
+  EXPECT_TRUE(holds(results[1], {cell}, 1e-6));
+}
+
 TEST(ImportAnywhere, TrainsCompiledAsEagerly) {
   const auto losses = [](bool compiles) {
     OnnxModule module = imported(15, kLayer);
@@ -290,6 +305,55 @@ TEST(Import, ListsAllThatItDoesNotSupport) {
           11,
           "g (float[1] x) => (float[] y) <int64[1] i = {0}> { y = Scatter<bogus = 1>(x, i, x) }")(
           ones({1})));
+}
+
+/// Traces nodes that make y of the dynamic size n, and gives all that y holds for n = 1, 4 and 8.
+Tensor for_three_sizes(const std::string& nodes) {
+  const Graph graph = imported(18, R"(g (float[batch] x) => (int64[] y)
+      <int64[1] zero = {0}, int64[1] two = {2}, int64[1] three = {3}> { n = Shape(x) )" +
+                                       nodes + "}")
+                          .graph({.verify = true});
+  return cat({graph.run({ones({1})})[0], graph.run({ones({4})})[0], graph.run({ones({8})})[0]});
+}
+
+/// The same for an s that is used as a shape, which it can be only if it is still a size.
+Tensor as_a_size(const std::string& nodes) {
+  return for_three_sizes(nodes + " filled = ConstantOfShape(s)  y = Shape(filled)");
+}
+
+TEST(Import, DoesArithmeticOnDynamicSizes) {
+  EXPECT_TRUE(holds(as_a_size("a = Mul(n, n)  b = Add(a, three)  s = Sub(b, n)"), {3, 15, 59}));
+  EXPECT_TRUE(holds(as_a_size("s = Mod(n, three)"), {1, 1, 2}));
+  EXPECT_TRUE(holds(as_a_size("s = Min(n, three)"), {1, 3, 3}));
+  EXPECT_TRUE(holds(as_a_size("s = Max(three, n)"), {3, 4, 8}));
+  EXPECT_TRUE(holds(as_a_size("a = Neg(n)  b = Add(a, three)  s = Abs(b)"), {2, 1, 5}));
+  // Div rounds towards zero, and Mod has the divisor's sign, or with fmod the dividend's.
+  const std::string negative = "a = Sub(three, n) ";
+  EXPECT_TRUE(holds(for_three_sizes(negative + "y = Div(a, two)"), {1, 0, -2}));
+  EXPECT_TRUE(holds(for_three_sizes(negative + "y = Mod(a, three)"), {2, 2, 1}));
+  EXPECT_TRUE(holds(for_three_sizes(negative + "y = Mod<fmod = 1>(a, three)"), {2, -1, -2}));
+  EXPECT_TRUE(holds(for_three_sizes(negative + "y = Sign(a)"), {1, -1, -1}));
+  EXPECT_TRUE(holds(for_three_sizes("a = Concat<axis = 0>(two, n, zero)  i = Mod(n, three) "
+                                    "y = Gather(a, i)"),
+                    {1, 4, 0}));
+}
+
+TEST(Import, ComparesDynamicSizesWhetherOrNotTheirBoundsSettleIt) {
+  // The answers for a size that is less than, equal to and greater than the other.
+  for (const auto& [op, truths] : {std::pair{"Less", std::vector{1.0, 0.0, 0.0}},
+                                   {"LessOrEqual", {1, 1, 0}},
+                                   {"Equal", {0, 1, 0}},
+                                   {"GreaterOrEqual", {0, 1, 1}},
+                                   {"Greater", {0, 0, 1}}}) {
+    const std::string settled = fmt::format(
+        "more = Add(n, two)  a = Concat<axis = 0>(n, n, more)  b = Concat<axis = 0>(more, n, n) "
+        "c = {}(a, b)  s = Cast<to = 7>(c)",
+        op);
+    EXPECT_TRUE(holds(as_a_size(settled).slice(0, 0, 3), truths)) << op;
+    const std::string open =
+        fmt::format("four = Add(two, two)  c = {}(n, four)  y = Cast<to = 7>(c)", op);
+    EXPECT_TRUE(holds(for_three_sizes(open), truths)) << op;
+  }
 }
 
 }  // namespace

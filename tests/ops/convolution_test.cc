@@ -74,5 +74,29 @@ TEST(PointwiseConvolution, IsExactWithStridesAndEitherLayout) {
   }
 }
 
+TEST(Winograd, AddsUpTheWeightGradientsOfSeveralThreads) {
+  const int threads = get_num_threads();
+  set_num_threads(3);
+  expect_exact(small_integers({3, 45, 21, 24}), small_integers({79, 45, 3, 3}), {.padding = 1});
+  set_num_threads(threads);
+}
+
+TEST(ConvolutionPlans, MakeRoomByDroppingTheOneUnusedForLongest) {
+  const Tensor weight = ones({1, 1, 2, 2});
+  const auto is_planned = [&](int64_t batch) {
+    const int64_t before = metrics().library_plans;
+    EXPECT_EQ(conv2d(ones({batch, 1, 2, 2}), weight).sum().item<int64_t>(), 4 * batch);
+    return metrics().library_plans > before;
+  };
+  if (!is_planned(1)) GTEST_SKIP() << "no library plans this convolution";
+  // The cache holds 1024.
+  for (int64_t batch = 2; batch <= 1025; ++batch) {
+    is_planned(batch);
+    ASSERT_FALSE(is_planned(1));
+  }
+  EXPECT_FALSE(is_planned(3));
+  EXPECT_TRUE(is_planned(2));
+}
+
 }  // namespace
 }  // namespace keen::test

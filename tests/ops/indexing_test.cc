@@ -92,9 +92,29 @@ TEST(NarrowFloats, AccumulateWideThroughIndicesAndScans) {
   EXPECT_TRUE(holds(adaptive_avg_pool2d(ones({1, 200'000, 2}), 2), {1, 1, 1, 1}, 1e-5));
 }
 
+TEST(ScatterReduce, WithoutItselfStartsFromNothing) {
+  for (const Dtype dtype : {kInt8, kInt64, kFloat32}) {
+    const auto reduce = [&](const char* way, int sign) {
+      return tensor({7, 8}, dtype)
+          .scatter_reduce(0, tensor({0, 0}), tensor({5, 3}, dtype) * sign, way, false);
+    };
+    EXPECT_TRUE(holds(reduce("amax", -1), {-3, 8}));
+    EXPECT_TRUE(holds(reduce("amin", 1), {3, 8}));
+    EXPECT_TRUE(holds(reduce("prod", -1), {15, 8}));
+    EXPECT_TRUE(holds(reduce("sum", -1), {-8, 8}));
+  }
+}
+
+TEST(Isin, FindsNothingInAnEmptySet) {
+  const Tensor none = zeros({0}, kInt64);
+  EXPECT_TRUE(holds(isin(arange(2), none), {0, 0}));
+  EXPECT_TRUE(holds(isin(arange(2), none, false, true), {1, 1}));
+}
+
 TEST(Unfold, RefusesAWriteWhereWindowsOverlap) {
   const Tensor x = arange(5);
-  EXPECT_ERROR(kAliasing, "overlap", x.unfold(0, 3, 1).add_(1));
+  for (const int64_t step : {1, 2})
+    EXPECT_ERROR(kAliasing, "overlap", x.unfold(0, 3, step).add_(1));
   x.unfold(0, 2, 3).neg_();
   EXPECT_TRUE(holds(x, {0, -1, 2, -3, -4}));
   EXPECT_ERROR(kValue, "windows of 6", x.unfold(0, 6, 1));
@@ -132,6 +152,41 @@ TEST(Sort, PutsNaNLastAndKeepsEqualValuesInOrder) {
   EXPECT_ERROR(kIndex, "topk: cannot take 7 elements", x.topk(7));
   EXPECT_ERROR(kIndex, "k from 1 to 6, but got 0", x.kthvalue(0));
   EXPECT_ERROR(kValue, "q from 0 to 1, but got 1.5", x.quantile(1.5));
+}
+
+TEST(IndexAdd, CountsEachRowOnceWhenThreadsShareOutThePlaces) {
+  const int threads = get_num_threads();
+  set_num_threads(3);
+  const Tensor sums = zeros({7, 256}).index_add(0, arange(1000) % 7, ones({1000, 256}));
+  set_num_threads(threads);
+  const Tensor counts = tensor({143.F, 143.F, 143.F, 143.F, 143.F, 143.F, 142.F});
+  EXPECT_TRUE(matches(sums, counts.view({7, 1}).expand({7, 256})));
+}
+
+TEST(Methods, ThatIndexAndScanLeaveTheirTensorAsItIs) {
+  const Tensor x = tensor({3.F, 1.F, 4.F});
+  EXPECT_TRUE(holds(x.repeat_interleave(tensor({2, 0, 1}), 0), {3, 3, 4}));
+  EXPECT_TRUE(holds(x.index_copy(0, tensor({2, 0}), tensor({7.F, 8.F})), {8, 1, 7}));
+  EXPECT_TRUE(holds(x.index_fill(0, tensor({1}), 9), {3, 9, 4}));
+  EXPECT_TRUE(holds(x.masked_scatter(x > 2, tensor({7.F, 8.F})), {7, 1, 8}));
+  EXPECT_TRUE(holds(tensor({1, 0, 1}).bincount(x, 3), {1, 7, 0}));
+  EXPECT_TRUE(holds(x.cummax(0).indices, {0, 0, 2}));
+  EXPECT_TRUE(holds(x.cummin(0).values, {3, 1, 1}));
+  EXPECT_TRUE(matches(x.median(0, true).values, tensor({3.F})));
+  EXPECT_TRUE(holds(x, {3, 1, 4}));
+}
+
+TEST(Methods, OfArithmeticTakeTheirOperandsInOrder) {
+  const Tensor x = tensor({7.F, -7.F});
+  const Tensor y = tensor({2.F, 4.F});
+  EXPECT_TRUE(holds(x.add(y, 3), {13, 5}));
+  EXPECT_TRUE(holds(x.sub(y, 3), {1, -19}));
+  EXPECT_TRUE(holds(x.div(y, "floor"), {3, -2}));
+  EXPECT_TRUE(holds(x.clone().div_(y, "trunc"), {3, -1}));
+  EXPECT_TRUE(holds(x.lerp(y, 0.25), {5.75, -4.25}));
+  EXPECT_TRUE(holds(x.addcmul(x, y, 2), {35, -63}));
+  EXPECT_TRUE(holds(x.addcdiv(x, y, 2), {14, -10.5}));
+  EXPECT_TRUE(holds(x, {7, -7}));
 }
 
 }  // namespace

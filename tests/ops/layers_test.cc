@@ -142,6 +142,11 @@ TEST(Rope, MakesScoresDependOnlyOnDistance) {
   EXPECT_TRUE(holds(rope(tensor({{1.0, 0.0}}), {.offset = 1}), {std::cos(1), std::sin(1)}, 1e-7));
 }
 
+TEST(TripletMarginLoss, AddsEpsToEachDifference) {
+  const Tensor one = ones({1, 1});
+  EXPECT_TRUE(holds(triplet_margin_loss(one * 0, one, -one, {.eps = 0.25}), {1 + 0.75 - 1.25}));
+}
+
 TEST(Arguments, OfLayersAreChecked) {
   const Tensor x = ones({1, 4, 3, 3});
   EXPECT_ERROR(kShape,
@@ -162,6 +167,49 @@ TEST(Arguments, OfLayersAreChecked) {
                conv_transpose2d(x, ones({4, 1, 1, 1}), {}, {.stride = 2, .output_padding = 2}));
   EXPECT_ERROR(kShape, "conv3d: a kernel that reaches over a depth of 5",
                conv3d(x, ones({1, 1, 5, 1, 1})));
+}
+
+double flops_of(Profile& profile, const std::string& op) {
+  double total = 0;
+  for (const ProfileRow& row : profile.by_op()) total += row.name == op ? row.flops : 0;
+  return total;
+}
+
+TEST(Flops, OfAttentionAreThoseOfItsProductsAndHalfOfThemIfCausal) {
+  for (const bool causal : {false, true}) {
+    const Tensor query = ones({2, 3, 5, 4}).requires_grad_();
+    Profile profile;
+    scaled_dot_product_attention(query, ones({2, 3, 7, 4}), ones({2, 3, 7, 6}),
+                                 {.is_causal = causal})
+        .sum()
+        .backward();
+    const double for_each_feature = (causal ? 1 : 2) * (2 * 3 * 5 * 7);
+    EXPECT_EQ(flops_of(profile, "attention"), for_each_feature * (4 + 6));
+    EXPECT_EQ(flops_of(profile, "attention_grad"), for_each_feature * (3 * 4 + 2 * 6));
+  }
+}
+
+TEST(Flops, OfRecurrentAndQuantisedLayersAreThoseOfTheirProducts) {
+  const nn::LSTM lstm(2, 3);
+  const Tensor weight = quantize(ones({5, 32}), Quantization::kQ4_0);
+  Profile profile;
+  lstm(ones({7, 5, 2})).output.sum().backward();
+  linear(ones({3, 32}), weight);
+  for (const char* op : {"recurrent", "recurrent_grad"})
+    EXPECT_EQ(flops_of(profile, op), 2 * 7 * 5 * (4 * 3) * 3) << op;
+  EXPECT_EQ(flops_of(profile, "quantized_matmul"), 2 * 3 * 5 * 32);
+}
+
+TEST(Interpolate, ScalesADynamicSizeByAWholeFactorOrAnExactFraction) {
+  const Graph graph = trace(
+      [](const Tensor& x) {
+        return std::vector{interpolate(x, {.scale_factor = 2}),
+                           interpolate(x, {.scale_factor = 1.5})};
+      },
+      {ones({1, 1, 4})}, {.dynamic = {{.dim = 2, .name = "length"}}});
+  const std::vector<Tensor> results = graph.run({arange(3.0).view({1, 1, 3})});
+  EXPECT_TRUE(holds(results[0], {0, 0, 1, 1, 2, 2}));
+  EXPECT_TRUE(holds(results[1], {0, 0, 1, 2}));
 }
 
 }  // namespace

@@ -305,6 +305,11 @@ TEST(Softmax, TakesLargeArguments) {
   EXPECT_TRUE(holds(softmax(tensor(5.0), 0), {1}));
 }
 
+TEST(Logcumsumexp, TakesEqualInfinities) {
+  EXPECT_TRUE(holds(logcumsumexp(tensor({-kInf, -kInf, 0.0, kInf, kInf}), 0),
+                    {-kInf, -kInf, 0, kInf, kInf}));
+}
+
 TEST(BinaryCrossEntropy, TakesLogitsFarOut) {
   EXPECT_TRUE(holds(binary_cross_entropy_with_logits(tensor({100.0, 100.0, -100.0}),
                                                      tensor({1.0, 0.0, 1.0}), {.reduction = kNone}),
