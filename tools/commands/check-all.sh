@@ -28,8 +28,9 @@
 #   soak         memory is flat over 18 minutes of training with changing shapes, and of eight threads serving
 #   cuda         every op in every dtype on the simulated GPU, and again with 64-bit indices
 #   nvrtc        the real NVRTC compiles every kernel of the part before
-#   faults       five faults planted in the CUDA backend each fail a test
-#   coverage     the tests run at least 90% of the CUDA backend's lines
+#   faults       35 faults planted across the layers each fail a test; needs user namespaces
+#   count_lines  the libraries build with gcov's counters
+#   coverage     the tests run at least 90% of their lines, and of the GPU backend's; needs user namespaces
 #   opencl       every op in every dtype on PoCL
 #   opencl_paths so do the tests of the templates' larger paths, and of CLBlast
 #   opencl_least every op in float32 on the least device that Keen accepts
@@ -58,6 +59,8 @@ source "$KEEN_ROOT/tools/graph_checks.sh"
 source "$KEEN_ROOT/tools/install_checks.sh"
 # shellcheck source=tools/llama_cpp.sh
 source "$KEEN_ROOT/tools/llama_cpp.sh"
+# shellcheck source=tools/test_checks.sh
+source "$KEEN_ROOT/tools/test_checks.sh"
 
 # Runs the main job, and prints what it says without the speeds.
 train_and_check() {
@@ -213,7 +216,7 @@ check_tidy() { "$KEEN_ROOT/run" lint tidy; }
 (($#)) || set -- conformance speed programs programs_gpu samples_gpu large_graph export onnx mlir \
   pretrained perplexity precision ranks network \
   instrument equip sanitize sanitize_isa sanitize_gpu fuzz failures threads soak \
-  cuda nvrtc faults coverage opencl opencl_paths opencl_least opencl_train hip hiprtc new_device \
+  cuda nvrtc faults count_lines coverage opencl opencl_paths opencl_least opencl_train hip hiprtc new_device \
   system_build system arm_build arm accuracy compile latency \
   install fetch tidy
 for part in "$@"; do
