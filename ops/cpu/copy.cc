@@ -41,6 +41,11 @@ void copy_transposed(Walk walk, size_t across, T* to, const T* from) {
         transpose_block(height, width, source, from_stride, target, to_stride);
         continue;
       }
+      // The next tile's runs are too short and too far apart for the processor to foresee.
+      for (int64_t i = kTile; i < std::min(2 * kTile, columns - c); ++i) {
+        for (int64_t j = 0; j < height; j += 64 / sizeof(T))
+          __builtin_prefetch(source + i * from_stride + j);
+      }
       alignas(64) T tile[kTile * kTile];
       transpose_block(height, width, source, from_stride, tile, kTile);
       for (int64_t i = 0; i < height; ++i)

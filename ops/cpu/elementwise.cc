@@ -211,6 +211,16 @@ void elementwise_kernel(const Launch& launch) {
   run_loop(launch, op.loops[static_cast<size_t>(compute)], compute);
 }
 
+/// Asks for `count` bytes that lie some way past `at`, unless they pass `end`. The processor's own
+/// prefetcher stops at each page.
+void fetch_ahead(const void* memory, int64_t at, int64_t count, int64_t end) {
+  constexpr int64_t kAhead = 2048;
+  constexpr int64_t kLine = 64;
+  if (at + kAhead + count > end) return;
+  for (int64_t line = 0; line < count; line += kLine)
+    __builtin_prefetch(static_cast<const char*>(memory) + at + kAhead + line);
+}
+
 [[maybe_unused]] const bool kKernels = [] {
   install_float32_loops();
   install_float64_loops();
@@ -242,12 +252,16 @@ void run_in_parallel(Loop loop, const Header& result, const void* const* operand
                        std::count(operands, operands + arity, out) == 0;
   parallel_for(word(result.numel), kGrain, [&](int64_t begin, int64_t end) {
     if (!streams) return compute(out + begin * bytes, begin, end - begin);
-    // Small, so that its loads overlap with the stores of the one before.
-    alignas(64) char block[256];
+    // Small, so that fetching, computing and storing overlap.
+    alignas(64) char block[1024];
     const int64_t length = std::ssize(block) / bytes;
     const Streamer streamer;
     for (int64_t first = begin, count = 0; first < end; first += count) {
       count = std::min(length - first % length, end - first);
+      for (size_t i = 0; i < arity; ++i) {
+        if ((repeated >> i & 1) == 0)
+          fetch_ahead(operands[i], first * bytes, std::ssize(block), end * bytes);
+      }
       compute(block, first, count);
       streamer.copy(out + first * bytes, block, count * bytes);
     }
