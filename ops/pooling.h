@@ -9,9 +9,19 @@
 
 namespace keen {
 
+/// An optional size that can also be written in braces: `2` or `{2, 1}`.
+template <class Size>
+struct PoolStride : std::optional<Size> {
+  using std::optional<Size>::optional;
+  constexpr PoolStride(std::optional<Size> size) : std::optional<Size>(size) {}
+  template <std::integral... Ts>
+    requires(sizeof...(Ts) > 1)
+  constexpr PoolStride(Ts... sizes) : std::optional<Size>(Size(sizes...)) {}
+};
+
 template <class Size>
 struct MaxPoolOptions {
-  std::optional<Size> stride = {};  ///< The window's size by default.
+  PoolStride<Size> stride = {};  ///< The window's size by default.
   Size padding = 0;
   Size dilation = 1;
   bool ceil_mode = false;  ///< Keeps a last window that sticks out.
@@ -36,7 +46,7 @@ ValuesAndIndices max_pool3d_with_indices(const Tensor& x, Size3 kernel_size,
 
 template <class Size>
 struct AvgPoolOptions {
-  std::optional<Size> stride = {};  ///< The window's size by default.
+  PoolStride<Size> stride = {};  ///< The window's size by default.
   Size padding = 0;
   bool ceil_mode = false;  ///< Keeps a last window that sticks out.
   bool count_include_pad = true;

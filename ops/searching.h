@@ -1,7 +1,7 @@
 #pragma once
 
 // Ops that find and count values. Where the shape of a result depends on them, the op throws on
-// `meta` and in a trace.
+// `meta`, and a trace gives the result a dynamic size.
 
 #include <keen/core/tensor.h>
 

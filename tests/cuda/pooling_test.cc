@@ -24,8 +24,8 @@ TEST(CudaPooling, MaximaMatchForEveryKindOfWindow) {
     const Tensor x = randn({3, channels, 13, 10});
     expect_same_maxima(x, 2, {});
     expect_same_maxima(x, 3, {.stride = 1, .padding = 1});
-    expect_same_maxima(x, {3, 2}, {.stride = Size2(2, 3), .padding = {1, 0}, .ceil_mode = true});
-    expect_same_maxima(x, {4, 3}, {.stride = Size2(1, 2), .padding = {2, 1}, .dilation = {3, 2}});
+    expect_same_maxima(x, {3, 2}, {.stride = {2, 3}, .padding = {1, 0}, .ceil_mode = true});
+    expect_same_maxima(x, {4, 3}, {.stride = {1, 2}, .padding = {2, 1}, .dilation = {3, 2}});
   }
 }
 
@@ -59,7 +59,7 @@ TEST(CudaPooling, AveragesMatchForEveryDivisor) {
       {},
       {.stride = 2, .padding = 1, .ceil_mode = true},
       {.stride = 2, .padding = {1, 2}, .ceil_mode = true, .count_include_pad = false},
-      {.stride = Size2(1, 5), .divisor_override = -7}};
+      {.stride = {1, 5}, .divisor_override = -7}};
   for (const Tensor& x : {randn({3, 3, 12, 11}), randn({3, 8, 12, 11}),
                           randn({1, 2, 12, 11}, kFloat64), randn({1, 8, 12, 11}).to(kFloat16)}) {
     for (const AvgPool2dOptions& options : cases) {
