@@ -108,12 +108,12 @@ struct PoolAllocator {
   friend bool operator==(PoolAllocator, PoolAllocator) = default;
 };
 
-/// A kernel's uninitialised workspace.
+/// A kernel's uninitialised workspace. A count whose bytes overflow is refused as too much memory.
 template <class T>
 class Scratch {
  public:
   explicit Scratch(int64_t count)
-      : bytes_(count * sizeof(T)),
+      : bytes_(static_cast<size_t>(count) > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T)),
         data_(count == 0 ? nullptr : static_cast<T*>(allocate_block(bytes_))) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;

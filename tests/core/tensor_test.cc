@@ -7,6 +7,10 @@
 namespace keen::test {
 namespace {
 
+TEST(Scratch, RefusesACountWhoseBytesOverflow) {
+  EXPECT_ERROR(kMemory, "out of host memory", detail::Scratch<double>(int64_t{1} << 61));
+}
+
 TEST(Tensor, IsOnePointer) { EXPECT_EQ(sizeof(Tensor), sizeof(void*)); }
 
 TEST(Tensor, TakesItsDtypeAndShapeFromALiteral) {
