@@ -206,6 +206,8 @@ bool with_plan(Dtype dtype, Problem problem, const ImagePair& p, int64_t groups,
       std::max({p.stride.w, p.padding.w, p.dilation.w}) > p.in.w + p.kernel.w) {
     return false;
   }
+  // It spends about 100 ns on each row of the output, which very short ones never pay back.
+  if (p.out.w <= 4 && p.in_channels / groups * p.kernel.h * p.kernel.w <= 32) return false;
   try {
     const Key key{problem,
                   p.batch,

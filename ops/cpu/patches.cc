@@ -14,9 +14,12 @@
 namespace keen::detail {
 namespace {
 
-/// Some output pixels of one image, in one group of channels.
+/// The same output pixels of some images, in one group of channels. Only whole images share one.
 struct Band {
+  int64_t rows() const { return images * pixels; }
+
   int64_t image;
+  int64_t images;
   int64_t group;
   int64_t first;
   int64_t pixels;
@@ -31,8 +34,9 @@ class Patches {
         groups_(groups),
         channels_(images.in_channels / groups),
         length_(images.kernel.h * images.kernel.w * channels_),
-        bands_(divide_up(images.out_pixels() * length_ * sizeof(T), kBandBytes)),
-        band_pixels_(divide_up(images.out_pixels(), bands_)) {}
+        image_bytes_(images.out_pixels() * length_ * sizeof(T)),
+        band_images_(std::clamp<int64_t>(kBandBytes / image_bytes_, 1, images.batch)),
+        band_pixels_(divide_up(images.out_pixels(), divide_up(image_bytes_, kBandBytes))) {}
 
   int64_t length() const { return length_; }
   int64_t outputs() const { return p_.out_channels / groups_; }
@@ -47,12 +51,13 @@ class Patches {
   /// Calls `body(band, rows)` for each band of a share, with room for its patches.
   template <class Body>
   void for_each_band(int part, int parts, const Body& body) const {
-    const Scratch<T> rows(band_pixels_ * length_);
+    const Scratch<T> rows(band_images_ * band_pixels_ * length_);
     const Share share(p_.batch, parts, part);
-    for (int64_t image = share.begin; image < share.end; ++image) {
+    for (int64_t image = share.begin; image < share.end; image += band_images_) {
+      const int64_t images = std::min(band_images_, share.end - image);
       for (int64_t group = 0; group < groups_; ++group) {
         for (int64_t first = 0; first < p_.out_pixels(); first += band_pixels_) {
-          body(Band{image, group, first, std::min(band_pixels_, p_.out_pixels() - first)},
+          body(Band{image, images, group, first, std::min(band_pixels_, p_.out_pixels() - first)},
                rows.data());
         }
       }
@@ -60,7 +65,7 @@ class Patches {
   }
 
   void gather(const Band& band, const T* x, T* rows) const {
-    if (p_.padding != 0) std::fill_n(rows, band.pixels * length_, T{0});
+    if (p_.padding != 0) std::fill_n(rows, band.rows() * length_, T{0});
     for_each_run(band, [&](int64_t in_x, int64_t in_rows, int64_t count) {
       for (int64_t i = 0; i < count; ++i) rows[in_rows + i] = x[in_x + i];
     });
@@ -88,8 +93,12 @@ class Patches {
       const int64_t together = taps_adjoin ? columns.end - columns.first : 1;
       for (int64_t r = rows.first; r < rows.end; ++r) {
         for (int64_t c = columns.first; c < columns.end; c += together) {
-          run(base + (rows.at(r) * p_.in.w + columns.at(c)) * p_.in_channels,
-              pixel * length_ + (r * p_.kernel.w + c) * channels_, together * channels_);
+          const int64_t in_x = base + (rows.at(r) * p_.in.w + columns.at(c)) * p_.in_channels;
+          const int64_t in_rows = pixel * length_ + (r * p_.kernel.w + c) * channels_;
+          for (int64_t i = 0; i < band.images; ++i) {
+            run(in_x + i * p_.in_elements(), in_rows + i * band.pixels * length_,
+                together * channels_);
+          }
         }
       }
       if (++x == p_.out.w) {
@@ -103,7 +112,8 @@ class Patches {
   int64_t groups_;
   int64_t channels_;
   int64_t length_;
-  int64_t bands_;
+  int64_t image_bytes_;
+  int64_t band_images_;
   int64_t band_pixels_;
 };
 
@@ -118,7 +128,7 @@ void InPatches<T>::convolve(const T* x, const Tensor& weight, const T* bias, T* 
     patches.for_each_band(part, parts, [&](const Band& band, T* rows) {
       const int64_t channel = band.group * patches.outputs();
       patches.gather(band, x, rows);
-      gemm<T>({.m = band.pixels,
+      gemm<T>({.m = band.rows(),
                .n = patches.outputs(),
                .k = patches.length(),
                .a = {rows, patches.length(), 1},
@@ -138,10 +148,11 @@ void InPatches<T>::input_gradient(const T* dy, const Tensor& weight, T* dx) cons
   run_parts(parts, [&](int part) {
     patches.for_each_band(part, parts, [&](const Band& band, T* rows) {
       if (band.group == 0 && band.first == 0) {
-        std::fill_n(dx + band.image * images.in_elements(), images.in_elements(), T{0});
+        std::fill_n(dx + band.image * images.in_elements(), band.images * images.in_elements(),
+                    T{0});
       }
       const int64_t length = patches.length();
-      gemm<T>({.m = band.pixels,
+      gemm<T>({.m = band.rows(),
                .n = length,
                .k = patches.outputs(),
                .a = {dy + patches.out_offset(band), images.out_channels, 1},
@@ -167,7 +178,7 @@ void InPatches<T>::weight_gradient(const T* x, const T* dy, const Tensor& result
       patches.gather(band, x, rows);
       gemm<T>({.m = patches.length(),
                .n = patches.outputs(),
-               .k = band.pixels,
+               .k = band.rows(),
                .a = {rows, 1, patches.length()},
                .b = {dy + patches.out_offset(band), images.out_channels, 1},
                .c = total,

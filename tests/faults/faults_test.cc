@@ -25,7 +25,7 @@ StateDict copy_of(const StateDict& state) {
 
 /// Each one starts the same.
 struct Training {
-  Tensor x = (manual_seed(0), randn({4, 1, 6, 6}));
+  Tensor x = (manual_seed(0), randn({4, 1, 7, 7}));
   Tensor y = randint(3, {4});
   Net net;
   optim::AdamW optimizer{net.parameters()};

@@ -81,11 +81,25 @@ TEST(Winograd, AddsUpTheWeightGradientsOfSeveralThreads) {
   set_num_threads(threads);
 }
 
+TEST(Patches, OfManySmallImagesGiveWhatEachGivesAlone) {
+  const Conv2dOptions options{.padding = {1, 0}, .dilation = {1, 2}, .groups = 2};
+  const Tensor x = small_integers({701, 4, 3, 5}).requires_grad_();
+  const Tensor weight = small_integers({6, 2, 3, 2}).requires_grad_();
+  EXPECT_THAT(expect_exact(x.detach(), weight.detach(), options), testing::Each("patches"));
+  std::vector<Tensor> alone;
+  for (const Tensor& image : x.split(1)) alone.push_back(conv2d(image, weight, {}, options));
+  const auto with_gradients = [&](const Tensor& y) {
+    const auto g = grad((y * (arange(y.numel()) % 5 - 2).view(y.sizes())).sum(), {x, weight});
+    return cat({y.detach().flatten(), g[0].flatten(), g[1].flatten()});
+  };
+  EXPECT_TRUE(matches(with_gradients(conv2d(x, weight, {}, options)), with_gradients(cat(alone))));
+}
+
 TEST(ConvolutionPlans, MakeRoomByDroppingTheOneUnusedForLongest) {
   const Tensor weight = ones({1, 1, 2, 2});
   const auto is_planned = [&](int64_t batch) {
     const int64_t before = metrics().library_plans;
-    EXPECT_EQ(conv2d(ones({batch, 1, 2, 2}), weight).sum().item<int64_t>(), 4 * batch);
+    EXPECT_EQ(conv2d(ones({batch, 1, 2, 6}), weight).sum().item<int64_t>(), 20 * batch);
     return metrics().library_plans > before;
   };
   if (!is_planned(1)) GTEST_SKIP() << "no library plans this convolution";
