@@ -212,7 +212,7 @@ Tensor Tensor::norm(std::optional<double> p, const Ints& dims, bool keepdim) con
   return as_op("norm", [&] {
     detail::check_floating("norm", dtype());
     return detail::computing_wide(*this, [&, power = p.value_or(2)](const Tensor& x) {
-      if (power == 2) return root(x.square().sum(dims, keepdim), 2);
+      if (power == 2) return root(call(detail::SumSquaresOp{{dims, keepdim}}, x), 2);
       if (power == 0) return (x.abs().sign() + x.isnan()).sum(dims, keepdim);
       if (power == 1) return x.abs().sum(dims, keepdim);
       if (std::isinf(power))

@@ -43,6 +43,10 @@ void add_reductions(Exporters& table) {
     const Term x = widened(c);
     return reduced("ReduceSum", op, c, choose(node("IsNaN", {x}, {}, kBool), like(x, 0), x));
   });
+  table.add<SumSquaresOp>([](const Reduce& op, C c) {
+    const Term x = widened(c);
+    return reduced("ReduceSum", op, c, node("Mul", {x, x}));
+  });
   table.add<ArgmaxOp>([](const Reduce& op, C c) { return located("ArgMax", op, c); });
   table.add<ArgminOp>([](const Reduce& op, C c) { return located("ArgMin", op, c); });
   table.add<SoftmaxOp>([](SoftmaxOp, C c) { return along_last("Softmax", c); });

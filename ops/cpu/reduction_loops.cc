@@ -2,8 +2,6 @@
 
 #include <keen/ops/cpu/targets.h>
 
-#include <cmath>
-
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "keen/ops/cpu/reduction_loops.cc"
@@ -18,6 +16,13 @@ namespace {
 /// Independent totals, to hide the latency of an addition.
 constexpr int kChains = 4;
 
+/// What an element gives to the fold.
+template <Fold kFold, class T>
+Pack<T> term(Pack<T> x) {
+  if constexpr (kFold == Fold::kNansum) return choose(is_nan(x), Pack<T>(0), x);
+  return kFold == Fold::kSquares ? x * x : x;
+}
+
 template <Fold kFold, class T>
 Pack<T> join(Pack<T> a, Pack<T> b) {
   if constexpr (kFold == Fold::kSum) {
@@ -29,13 +34,10 @@ Pack<T> join(Pack<T> a, Pack<T> b) {
   }
 }
 
-template <Fold kFold, class T, bool kSkipsNan = false>
+template <Fold kFold, class T, Fold kTerms = kFold>
 [[gnu::flatten]] T fold_run(const T* x, int64_t count) {
   using V = Pack<T>;
-  const auto load = [x](int64_t i, int64_t lanes) {
-    const V value = V::load(x + i, lanes);
-    return kSkipsNan ? choose(is_nan(value), V(0), value) : value;
-  };
+  const auto load = [x](int64_t i, int64_t lanes) { return term<kTerms>(V::load(x + i, lanes)); };
   const V neutral = kFold == Fold::kSum ? V(0) : kFold == Fold::kProduct ? V(1) : V(x[0]);
   V chains[kChains] = {neutral, neutral, neutral, neutral};
   int64_t i = 0;
@@ -98,26 +100,30 @@ template <class T>
   }
 }
 
-template <class T>
-[[gnu::flatten]] void copy_nan_as_zero(void* to, int64_t to_step, const void* from,
-                                       int64_t from_step, int64_t count) {
+template <Fold kFold, class T>
+[[gnu::flatten]] void copy_terms(void* to, int64_t to_step, const void* from, int64_t from_step,
+                                 int64_t count) {
   using V = Pack<T>;
   auto* out = static_cast<T*>(to);
   const auto* in = static_cast<const T*>(from);
   if (to_step == 1 && from_step == 1)
     return for_each_vector<T>(count, [&](int64_t i, int64_t lanes) {
-      const V x = V::load(in + i, lanes);
-      choose(is_nan(x), V(0), x).store(out + i, lanes);
+      term<kFold>(V::load(in + i, lanes)).store(out + i, lanes);
     });
   for (int64_t i = 0; i < count; ++i)
-    out[i * to_step] = std::isnan(in[i * from_step]) ? 0 : in[i * from_step];
+    out[i * to_step] = hn::GetLane(term<kFold>(V(in[i * from_step])).raw);
+}
+
+template <Fold kFold, class T>
+FoldLoops<T> sum_of_terms() {
+  return {&fold_run<Fold::kSum, T, kFold>, &fold_rows<Fold::kSum, T>, &find<T>,
+          &copy_terms<kFold, T>};
 }
 
 template <class T>
 FoldLoops<T> loops_of(Fold fold) {
-  if (fold == Fold::kNansum)
-    return {&fold_run<Fold::kSum, T, true>, &fold_rows<Fold::kSum, T>, &find<T>,
-            &copy_nan_as_zero<T>};
+  if (fold == Fold::kNansum) return sum_of_terms<Fold::kNansum, T>();
+  if (fold == Fold::kSquares) return sum_of_terms<Fold::kSquares, T>();
   if (fold == Fold::kSum) return {&fold_run<Fold::kSum, T>, &fold_rows<Fold::kSum, T>, &find<T>};
   if (fold == Fold::kProduct)
     return {&fold_run<Fold::kProduct, T>, &fold_rows<Fold::kProduct, T>, &find<T>};

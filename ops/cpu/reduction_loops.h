@@ -4,7 +4,7 @@
 
 namespace keen::detail {
 
-enum class Fold : uint8_t { kSum, kNansum, kProduct, kMax, kMin };
+enum class Fold : uint8_t { kSum, kNansum, kSquares, kProduct, kMax, kMin };
 
 /// The vector code of one kind of reduction, for float, double or int64_t. Extrema keep NaN.
 template <class T>

@@ -255,7 +255,8 @@ void reduce(Fold fold, const Tensor& x, uint32_t mask, const Tensor& result,
     sizes[longest] = 1;
     const Tensor partial = allocate_tensor(sizes, info(x.dtype()).compute);
     reduce(fold, x, 1U << longest, partial);
-    return reduce(fold == Fold::kNansum ? Fold::kSum : fold, partial, mask, result);
+    const bool sums_terms = fold == Fold::kNansum || fold == Fold::kSquares;
+    return reduce(sums_terms ? Fold::kSum : fold, partial, mask, result);
   }
   with_computed_type(x.dtype(), [&]<class T>(T) {
     reduce_all<T>(fold, form ? *form : reduced_last(x, mask), x, result, producer);
@@ -275,10 +276,12 @@ void reduction_kernel(const Launch& launch) {
 }
 
 constexpr Kernel kNansumKernel = &reduction_kernel<Fold::kNansum, false>;
+constexpr Kernel kSquaresKernel = &reduction_kernel<Fold::kSquares, false>;
 
 [[maybe_unused]] const bool kKernels =
     register_cpu_kernel<SumOp>(&reduction_kernel<Fold::kSum, false>) &&
     register_cpu_kernel<NansumOp>(&by_floating_dtype<kNansumKernel, kNansumKernel>) &&
+    register_cpu_kernel<SumSquaresOp>(&by_floating_dtype<kSquaresKernel, kSquaresKernel>) &&
     register_cpu_kernel<ProdOp>(&reduction_kernel<Fold::kProduct, false>) &&
     register_cpu_kernel<AmaxOp>(&reduction_kernel<Fold::kMax, false>) &&
     register_cpu_kernel<AminOp>(&reduction_kernel<Fold::kMin, false>) &&
@@ -288,8 +291,8 @@ constexpr Kernel kNansumKernel = &reduction_kernel<Fold::kNansum, false>;
 }  // namespace
 
 bool takes_producer(const Op& op, const void* attributes, const Tensor& input) {
-  const std::array<const Op*, 4> folds{&op_of<SumOp>(), &op_of<ProdOp>(), &op_of<AmaxOp>(),
-                                       &op_of<AminOp>()};
+  const std::array<const Op*, 5> folds{&op_of<SumOp>(), &op_of<SumSquaresOp>(), &op_of<ProdOp>(),
+                                       &op_of<AmaxOp>(), &op_of<AminOp>()};
   if (std::ranges::count(folds, &op) == 0 || !is_dense(sizes_of(input), strides_of(input)))
     return false;
   const std::optional<Form> form =

@@ -49,7 +49,7 @@ DEVICE T combine(T a, T b) { return FOLD; }
     const VECTOR(x) whole = LOAD(x, start[0] + at[0]);
     UNROLL for (int l = 0; l < LANES; ++l) {
       const T value = (T)DECODE(x, whole.lane[l]);
-      totals[l] = combine(totals[l], SKIPS_NAN && value != value ? 0 : value);
+      totals[l] = combine(totals[l], TERM);
     }
   }
   T total = totals[0];
@@ -73,11 +73,13 @@ struct Fold {
   const char* formula;
   /// The formula says whether a wins, and the result is a place.
   bool locates = false;
-  bool skips_nan = false;
+  /// What an element, `value`, gives to a sum, unless that is itself.
+  const char* term = nullptr;
 };
 
 constexpr Fold kSum{"0", "PLUS(a, b)"};
-constexpr Fold kNansum{"0", "PLUS(a, b)", false, true};
+constexpr Fold kNansum{"0", "PLUS(a, b)", false, "(value != value ? 0 : value)"};
+constexpr Fold kSquares{"0", "PLUS(a, b)", false, "TIMES(value, value)"};
 constexpr Fold kProduct{"1", "TIMES(a, b)"};
 constexpr Fold kMax{"T_LOWEST", "a > b || a != a ? a : b"};
 constexpr Fold kMin{"T_HIGHEST", "a < b || a != a ? a : b"};
@@ -143,7 +145,7 @@ void reduce(const Fold& fold, const Tensor& x, const Tensor& places, uint32_t ma
       .text(fold.locates ? "WINS(a, b)" : "FOLD", fold.formula)
       .constant("WIDTH", width)
       .constant("LANES", lanes)
-      .constant("SKIPS_NAN", fold.skips_nan)
+      .text("TERM", fold.term != nullptr ? fold.term : "value")
       .constant("HAS_PLACES", places.defined());
   if (places.defined()) kernel.in("places", places);
   if (fold.locates)
@@ -159,7 +161,7 @@ void reduce(const Fold& fold, const Tensor& x, const Tensor& places, uint32_t ma
   kernel.launch(divide_up(parts * results * width, kThreads));
   if (parts == 1) return;
   fold.locates ? reduce(fold, values, out, 1, y)
-               : reduce(fold.skips_nan ? kSum : fold, out, {}, 1, y);
+               : reduce(fold.term != nullptr ? kSum : fold, out, {}, 1, y);
 }
 
 template <const Fold& kFold>
@@ -170,13 +172,15 @@ void reduction_kernel(const Launch& launch) {
          launch.results[0]);
 }
 
-[[maybe_unused]] const bool kKernels = register_gpu_kernel<SumOp, reduction_kernel<kSum>>() &&
-                                       register_gpu_kernel<NansumOp, reduction_kernel<kNansum>>() &&
-                                       register_gpu_kernel<ProdOp, reduction_kernel<kProduct>>() &&
-                                       register_gpu_kernel<AmaxOp, reduction_kernel<kMax>>() &&
-                                       register_gpu_kernel<AminOp, reduction_kernel<kMin>>() &&
-                                       register_gpu_kernel<ArgmaxOp, reduction_kernel<kArgmax>>() &&
-                                       register_gpu_kernel<ArgminOp, reduction_kernel<kArgmin>>();
+[[maybe_unused]] const bool kKernels =
+    register_gpu_kernel<SumOp, reduction_kernel<kSum>>() &&
+    register_gpu_kernel<NansumOp, reduction_kernel<kNansum>>() &&
+    register_gpu_kernel<SumSquaresOp, reduction_kernel<kSquares>>() &&
+    register_gpu_kernel<ProdOp, reduction_kernel<kProduct>>() &&
+    register_gpu_kernel<AmaxOp, reduction_kernel<kMax>>() &&
+    register_gpu_kernel<AminOp, reduction_kernel<kMin>>() &&
+    register_gpu_kernel<ArgmaxOp, reduction_kernel<kArgmax>>() &&
+    register_gpu_kernel<ArgminOp, reduction_kernel<kArgmin>>();
 
 }  // namespace
 }  // namespace keen::detail::gpu

@@ -113,6 +113,8 @@ class Lowering {
     if (const auto* op = as<CatOp>()) return cat(*op);
     if (const auto* op = as<MatmulOp>()) return matmul(*op);
     if (const auto* op = as<SumOp>()) return reduce(*op, "0", "total += x0;");
+    if (const auto* op = as<SumSquaresOp>())
+      return reduce(*op, "0", "total += x0 * x0;", "total += x0;");
     if (const auto* op = as<ProdOp>()) return reduce(*op, "1", "total *= x0;");
     if (const auto* op = as<AmaxOp>())
       return reduce(*op, "T_LOWEST", "total = total > x0 || total != total ? total : x0;");
@@ -231,7 +233,8 @@ class Lowering {
     return add(std::move(step));
   }
 
-  bool reduce(const Reduce& op, const char* start, const char* fold) {
+  /// `join` is as for add_fold(), and by default `fold` again.
+  bool reduce(const Reduce& op, const char* start, const char* fold, const char* join = nullptr) {
     const Tensor& x = x_[0].tensor;
     if (info(x.dtype()).compute != made_.type) return false;
     const uint32_t mask = op.mask(op_.name, x.dim());
@@ -252,7 +255,7 @@ class Lowering {
     }
     Extents& strides = step.reads[0].strides;
     strides.insert(strides.end(), inner_strides.begin(), inner_strides.end());
-    return add_fold(std::move(step), fold);
+    return add_fold(std::move(step), join != nullptr ? join : fold);
   }
 
   bool softmax(const char* factor, const char* value) {

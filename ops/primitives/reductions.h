@@ -88,6 +88,20 @@ struct NansumOp : Reduce {
   }
 };
 
+/// One pass over the input, and no tensor of squares.
+struct SumSquaresOp : Reduce {
+  static constexpr char kName[] = "sum_squares";
+  static constexpr Saves kSaves = {kInput0};
+
+  void infer(Inputs inputs, Spec& result) const {
+    check_floating(kName, result.dtype);
+    result.sizes = reduced_shape(kName, sizes_of(inputs[0]), keepdim);
+  }
+  void derive(Backward& b) const {
+    b.set(0, b.input(0) * line_up(kName, b.grad() * 2, b.input_sizes(0)));
+  }
+};
+
 struct ProdOp : Reduce {
   static constexpr char kName[] = "prod";
   static constexpr Saves kSaves = {kInput0};

@@ -60,6 +60,10 @@ TEST(CudaReduce, SplitsLongRunsInEveryArrangement) {
   }
 }
 
+TEST(CudaReduce, SquaresForANormInItsFirstLaunchOnly) {
+  EXPECT_TRUE(holds(full({40000}, -2.0F).cuda().norm(), {400}));
+}
+
 TEST(CudaReduce, FindsTheFirstOfTiesAndNansAcrossParts) {
   const Tensor x = zeros({3, 20000});
   x[0].slice(0, 9000, 20000, 5000) = 1;

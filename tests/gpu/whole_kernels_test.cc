@@ -168,7 +168,7 @@ TEST_F(WholeKernels, KeepTheDigitsOfANormFarFromZero) {
 TEST_F(WholeKernels, ShareLongFoldsAmongThreads) {
   const auto function = [](const Tensors& x) {
     const Tensor y = layer_norm(x[0], {2, 320});
-    return Tensors{y.softmax(-1), y.amin({1, 2}), y.transpose(1, 2).square().sum(1)};
+    return Tensors{y.softmax(-1), y.amin({1, 2}), y.transpose(1, 2).square().sum(1), y.norm(2, 2)};
   };
   EXPECT_EQ(launches_as_a_graph(function, {randn({3, 2, 320}, device)}), 1);
 }

@@ -71,6 +71,8 @@ TEST(Fusion, FeedsAReductionFromTiles) {
     EXPECT_THAT(names,
                 UnorderedElementsAre(testing::MatchesRegex("sub\\+[a-z]+\\+sum"), "mul+abs+amax"));
     EXPECT_THAT(kernels(variance, inputs, {.fuse_reductions = false}), Contains("sum"));
+    const Function distance = [](const Tensors& in) { return Tensors{(in[0] - in[1]).norm(2, 1)}; };
+    EXPECT_THAT(kernels(distance, inputs), Contains("sub+sum_squares"));
   }
   // What it reduces is returned too, or is reduced along an outer dimension.
   const Function both = [](const Tensors& in) {

@@ -287,6 +287,15 @@ TEST(Nansum, SkipsNaNInEveryLayoutButNotOneThatInfinitiesMake) {
       cat({tensor({kInf}, kFloat32), ones({9000}), tensor({-kInf}, kFloat32)}).nansum(), {kNaN}));
 }
 
+TEST(Norm, SquaresEachElementOnceInEveryLayout) {
+  const Tensor x = randint(-3, 4, {40, 3, 5000}, kFloat32);
+  for (const Tensor& layout : {x, x.transpose(1, 2).contiguous(), x.to(kFloat64)}) {
+    for (const Ints& dims : {Ints{}, Ints{0}, Ints{1}, Ints{2}, Ints{0, 2}}) {
+      EXPECT_TRUE(matches(layout.norm(2, dims), layout.square().sum(dims).sqrt()));
+    }
+  }
+}
+
 TEST(NaN, IsFoundAnywhereInALongRow) {
   for (const int64_t place : {0, 31, 64, 2047, 4998}) {
     const Tensor x = arange(4999.0);
