@@ -12,7 +12,7 @@ namespace keen {
 /// An optional size that can also be written in braces: `2` or `{2, 1}`.
 template <class Size>
 struct PoolStride : std::optional<Size> {
-  using std::optional<Size>::optional;
+  using std::optional<Size>::optional;  // NOLINT(modernize-use-equals-default): it is inherited.
   constexpr PoolStride(std::optional<Size> size) : std::optional<Size>(size) {}
   template <std::integral... Ts>
     requires(sizeof...(Ts) > 1)
