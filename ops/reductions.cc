@@ -42,8 +42,9 @@ Scalar degrees_of_freedom(Dim count, Scalar correction) {
 }
 
 Tensor root(const Tensor& x, double p) {
-  return away_from_zero(x, p > 0 ? 0 : HUGE_VAL,
-                        [&](Tensor y) { return pow(std::move(y), 1 / p); });
+  return away_from_zero(x, p > 0 ? 0 : HUGE_VAL, [&](Tensor y) {
+    return p == 2 ? sqrt(std::move(y)) : pow(std::move(y), 1 / p);
+  });
 }
 
 }  // namespace

@@ -89,7 +89,9 @@ void add_reduction_samples(Samples& samples) {
   over({{}, {2}}, "var", [](In x, Dims d, bool k) { return var(x, d, true, k); }, variance, 0);
   over({{0, 2}, {2}}, "std", [](In x, Dims d, bool k) { return x.std(d, true, k); }, deviation, 0);
   over({{0}, {1, 2}}, "logsumexp", logsumexp, log_of_exponentials, kIntegers);
-  over({{}, {2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 2, d, k); }, length<2>, 0);
+  over(
+      {{}, {2}}, "norm sum_squares", [](In x, Dims d, bool k) { return norm(x, 2, d, k); },
+      length<2>, 0);
   over({{2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 1, d, k); }, length<1>, 0);
   over({{2}}, "norm", [](In x, Dims d, bool k) { return norm(x, 3, d, k); }, length<3>, 0);
   over(
