@@ -72,12 +72,18 @@ conda_env() {
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
+# Whether the Debian package NAME:ARCHITECTURE is installed; a bare NAME is for this machine's.
+is_installed() {
+  local wanted=${1#*:}
+  [[ $1 == *:* ]] || wanted="all|$(dpkg --print-architecture)"
+  grep -qxE "($wanted) installed" < <(dpkg-query -W -f '${Architecture} ${db:Status-Status}\n' "$1" 2>/dev/null)
+}
+
 # Installs those of the given Debian packages that are missing.
 apt_install() {
   local package missing=() as_root=() foreign=(true)
   for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   [[ ${missing[*]} != *:arm64* ]] || foreign=(dpkg --add-architecture arm64)
