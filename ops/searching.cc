@@ -104,13 +104,16 @@ Tensor bincount(const Tensor& x, const Tensor& weights, int64_t minlength) {
     if (minlength < 0)
       fail(ErrorKind::kValue, kOp, "expected a minlength of at least 0, but got {}", minlength);
     if (weights.defined()) detail::check_shape(kOp, "weight", weights, x.sym_sizes());
+    const Tensor bins = x.to(kInt64);
     // The -1 stands in for the largest of no values.
-    const Tensor largest = cat({x.to(kInt64), full({1}, -1, {kInt64, x.device()})}).max();
+    const Tensor largest = detail::known_less(0, x.sym_numel())
+                               ? bins.max().clamp_min(-1)
+                               : cat({bins, full({1}, -1, {kInt64, x.device()})}).max();
     const Dim length = detail::larger(detail::read_size(kOp, largest + 1), minlength);
     const Tensor terms = weights.defined()
                              ? weights.to(weights.dtype() == kFloat32 ? kFloat32 : kFloat64)
                              : ones({}, {kInt64, x.device()}).expand_as(x);
-    return terms.new_zeros({length}).scatter_add(0, x.to(kInt64), terms);
+    return terms.new_zeros({length}).scatter_add(0, bins, terms);
   });
 }
 
