@@ -99,7 +99,6 @@ add_outside_test(tutorial bash ${tools}/tutorial_test.sh $<TARGET_FILE:fashion_m
 add_outside_test(resume bash ${tools}/resume_test.sh $<TARGET_FILE:fashion_mnist>)
 set_tests_properties(resume PROPERTIES PROCESSORS 2)
 add_outside_test(tour bash ${tools}/tour_test.sh $<TARGET_FILE_DIR:physics_informed>)
-add_outside_test(ports bash ${tools}/ports_test.sh $<TARGET_FILE_DIR:gan>)
 add_outside_test(csv_table bash ${tools}/csv_table_test.sh $<TARGET_FILE:csv_table>)
 add_outside_test(conformance bash ${tools}/conformance_test.sh $<TARGET_FILE:conformance_worker>)
 add_outside_test(keen bash ${tools}/keen_test.sh $<TARGET_FILE:keen_command>)
@@ -115,7 +114,8 @@ if(NOT KEEN_SANITIZE)
   target_link_libraries(faults_test PRIVATE keen_testing ${CMAKE_DL_LIBS})
   add_test(NAME faults COMMAND faults_test --gtest_brief=1)
 
-  # Its hundred steps would take many minutes under them.
+  # These two train for many minutes under them.
+  add_outside_test(ports bash ${tools}/ports_test.sh $<TARGET_FILE_DIR:gan>)
   add_outside_test(char_gpt bash ${tools}/char_gpt_test.sh $<TARGET_FILE:char_gpt>)
   set_tests_properties(char_gpt PROPERTIES PROCESSORS 2)
   add_outside_test(repl_piped bash ${tools}/repl_piped_test.sh $<TARGET_FILE:keen_command>)
