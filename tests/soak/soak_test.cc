@@ -25,6 +25,13 @@ struct Net : nn::Module {
   }
 };
 
+// The sanitisers have heaps of their own, which mallinfo2() does not see.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kSeesHeap = false;
+#else
+constexpr bool kSeesHeap = true;
+#endif
+
 struct Usage {
   double heap_mb;  ///< Without the pool's free blocks, which come and go within their own bound.
   double resident_mb;
@@ -61,10 +68,8 @@ void expect_flat_memory(int last_rounds, const std::function<void(Random&)>& rou
     fmt::print("after {} rounds: {:.1f} MB of heap, {:.1f} MB resident\n", rounds, now.heap_mb,
                now.resident_mb);
   }
-  // The sanitisers have heaps of their own, which mallinfo2() does not see.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  if (!kSeesHeap) return;
   EXPECT_LE(seen.back().heap_mb, seen.at(1).heap_mb + 2);
-#endif
 }
 
 TEST(Soak, TrainingWithChangingShapesKeepsMemoryFlat) {
@@ -110,7 +115,8 @@ TEST(Soak, EightThreadsServeOneGraphAsOneDoes) {
   std::vector<Tensor> expected;
   for (int64_t size = 1; size <= kLargest; ++size)
     expected.push_back(graph.run({images.narrow(0, 0, size)})[0]);
-  expect_flat_memory(10, [&](Random& seeds) {
+  // The heap takes about 200 rounds to level off.
+  expect_flat_memory(kSeesHeap ? 100 : 10, [&](Random& seeds) {
     std::vector<std::jthread> threads;
     threads.reserve(8);
     for (int i = 0; i < 8; ++i) {
