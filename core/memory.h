@@ -10,7 +10,7 @@ namespace keen {
 /// The memory of one device that Keen holds for tensors and workspaces, and on the host for the
 /// tape.
 struct MemoryStats {
-  /// Includes rounding, and the few small blocks that each thread keeps at hand.
+  /// Includes rounding, and the small free blocks that each thread keeps at hand: at most 14 MiB.
   size_t bytes_in_use = 0;
   /// The most in use at once since reset_peak_memory().
   size_t peak_bytes = 0;

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +24,12 @@ PAGES = {
 # Overloads and helpers that would only repeat or obscure their neighbours.
 HIDDEN = re.compile(
     r"= delete|detail::Placement|^KEEN_OPERATOR|^using keen::|^friend |fmt::formatter"
+    r"|^inline [^(]* detail::\w+\("
+)
+# What a page must not lose: the types and functions at the top level of a header.
+DECLARED = re.compile(
+    r"^(?:(?:class|struct|enum class) (?:\[\[\w+\]\] )?\w+(?= |$)|\w[\w:<>&*, ]* \w+\()",
+    flags=re.M,
 )
 
 
@@ -32,6 +39,7 @@ class Entry:
 
     text: str
     declarations: list[str] = field(default_factory=list)
+    namespace: str = ""
 
 
 def public_headers(layers: list[str]) -> list[str]:
@@ -49,31 +57,44 @@ def without_internals(source: str) -> str:
     source = re.sub(internal, "", source, flags=re.S | re.M)
     source = re.sub(r"^namespace .*\n.*\n\}\n", "", source, flags=re.M)
     # Forward declarations, and constraints whose braces would be taken for a body.
+    source = re.sub(r"^( +)requires.*\{\n(\1 .*\n)+\1\}\n", "", source, flags=re.M)
     source = re.sub(r"^(class|struct) \w+;\n|^ +requires.*\{.*\n", "", source, flags=re.M)
-    source = re.sub(r"^#(.*\\\n)*.*\n", "", source, flags=re.M)
-    source = re.sub(r"^ *// NOLINT.*\n|  // NOLINT.*", "", source, flags=re.M)
-    return re.sub(
-        r"^(namespace [\w:]+ \{|\}  // namespace.*|KEEN_OPERATOR.*)\n", "", source, flags=re.M
-    )
+    # A macro with a comment stays, without its expansion.
+    macro = r"^(///.*\n#define \w+(?:\(.*?\))?)(?:.*\\\n)*.*\n|^#(?:.*\\\n)*.*\n"
+    source = re.sub(macro, lambda found: found[1] + "\n" if found[1] else "", source, flags=re.M)
+    return re.sub(r"^ *// NOLINT.*\n|  // NOLINT.*|^KEEN_OPERATOR.*\n", "", source, flags=re.M)
 
 
 def without_method_bodies(text: str) -> str:
-    opening = re.compile(r"(\)|const|override|noexcept)\s+(: .*?[)}]\s+)?\{(?=[\s}])", flags=re.S)
+    opening = re.compile(r"(\)|const|override|noexcept)\s+(?=: |\{[\s}])")
     while found := opening.search(text):
-        depth, end = 1, found.end()
-        while depth > 0:
-            depth += {"{": 1, "}": -1}.get(text[end], 0)
+        # The body is the first brace after a space that is within no initialiser.
+        depth, end, is_in_body = 0, found.end(), False
+        while depth > 0 or not is_in_body:
+            is_in_body |= depth == 0 and text[end] == "{" and text[end - 1].isspace()
+            depth += (text[end] in "({") - (text[end] in ")}")
             end += 1
         text = text[: found.end(1)] + ";" + text[end:]
     return text
 
 
+def without_hidden_members(text: str) -> str:
+    """A protected part stays if it is explained, for those who derive from the type."""
+
+    def part(found: re.Match[str]) -> str:
+        is_for_users = found[2] == "protected" and "///" in found[0] and "detail::" not in found[0]
+        return found[0] if is_for_users else ""
+
+    parts = r"\n+( *) (private|protected):.*?(?=\n\1\};|\n+\1 (public|protected|private):)"
+    text = re.sub(parts, part, text, flags=re.S)
+    return re.sub(r"^( +///.*\n)*( +template <.*\n)? +.*= delete;\n", "", text, flags=re.M)
+
+
 def without_body(lines: list[str]) -> str:
-    """A type keeps its public part, and a function its signature."""
+    """A type keeps the members that are for users, and a function its signature."""
     text = "\n".join(lines)
     if re.search(r"^(struct|class|enum|inline constexpr|using) ", text, flags=re.M):
-        hidden = r"\n+( *) (private|protected):.*?(?=\n\1(\};| public:))"
-        return without_method_bodies(re.sub(hidden, "", text, flags=re.S))
+        return without_method_bodies(without_hidden_members(text))
     text = re.sub(r"(\)|const&?)\s*\{.*", r"\1;", text, flags=re.S)
     indent = re.match(r"(template <[^\n]*>\n)?inline ", text) is not None
     return re.sub(r"\n {7}", "\n", text.replace("inline ", "", 1)) if indent else text
@@ -82,7 +103,14 @@ def without_body(lines: list[str]) -> str:
 def entries_of(source: str) -> Iterator[Entry]:
     entry = Entry("")
     pending: list[str] = []
+    namespaces: list[str] = []
     for line in [*source.splitlines(), ""]:
+        if opened := re.fullmatch(r"namespace ([\w:]+) \{", line):
+            namespaces.append(opened[1])
+            continue
+        if line.startswith("}  // namespace"):
+            namespaces.pop()
+            continue
         is_comment = line.startswith("//")
         if not pending and (not line or (is_comment and entry.declarations)):
             if entry.text or entry.declarations:
@@ -94,9 +122,10 @@ def entries_of(source: str) -> Iterator[Entry]:
             pending.append(line)
             code = "".join(re.sub(r"//.*|'.'", "", each).rstrip() for each in pending)
             is_closed = all(code.count(a) == code.count(b) for a, b in [("{", "}"), ("(", ")")])
-            if is_closed and code.endswith((";", "}")):
-                if not HIDDEN.search(code):
+            if is_closed and (code.endswith((";", "}")) or code.startswith("#define")):
+                if not HIDDEN.search(code.split("{")[0]):
                     entry.declarations.append(without_body(pending))
+                    entry.namespace = "::".join(namespaces)
                 elif not entry.declarations:
                     entry.text = ""
                 pending = []
@@ -108,8 +137,26 @@ def elementwise_rows() -> list[tuple[str, str, str]]:
     return [(name, "x" if arity == "UN" else "a, b", text) for text, arity, name in rows]
 
 
+@cache
+def internal_bases() -> set[str]:
+    layers = [layer for _, of_page in PAGES.values() for layer in of_page]
+    source = "".join((ROOT / header).read_text() for header in public_headers(layers))
+    heir = r"^(?:struct \w+ : |class \w+ : public )detail::(\w+)"
+    return set(re.findall(heir, source, flags=re.M))
+
+
+def inherited_entries(source: str) -> Iterator[Entry]:
+    """The public members of an internal base are its heirs' too."""
+    types = r"^((?:template .*\n)?(?:class|struct) (\w+) .*\n(?:.*\n)*?)(?: protected:|\};)"
+    for public_part, name in re.findall(types, source, flags=re.M):
+        if name in internal_bases():
+            text = f"What the heirs of `detail::{name}` have. Its own name may change."
+            yield Entry(text, [without_body([public_part.rstrip(), "};"])])
+
+
 def entries_in(header: str) -> list[Entry]:
-    return list(entries_of(without_internals((ROOT / header).read_text())))
+    source = (ROOT / header).read_text()
+    return [*entries_of(without_internals(source)), *inherited_entries(source)]
 
 
 def op_names() -> set[str]:
@@ -139,18 +186,35 @@ def as_markdown(comment: str) -> str:
 
 def section(title: str, entries: list[Entry]) -> Iterator[str]:
     yield f"## {title}"
+    namespace = "keen"
     for entry in entries:
+        if entry.namespace not in ("", namespace):
+            namespace = entry.namespace
+            yield f"In `{namespace}`:"
         if entry.text:
             yield as_markdown(entry.text)
         if entry.declarations:
             yield "```cpp\n" + "\n".join(entry.declarations) + "\n```"
 
 
-def tensor_methods() -> list[Entry]:
+def tensor_sections() -> Iterator[str]:
+    """Tensor has too many methods for one block."""
     source = (ROOT / "core" / "tensor.h").read_text()
-    body = source[source.index("class Tensor {\n public:\n") :].split("\n private:")[0]
-    body = re.sub(r"^  ", "", without_internals(body).split("\n", 2)[2], flags=re.M)
-    return list(entries_of(body[body.index("bool defined()") :]))
+    start = source.index("  bool defined()")
+    end = source.index("\n private:", start)
+    around = entries_of(without_internals(source[:start].rstrip() + "\n" + source[end:]))
+    is_method = re.compile(r"^\S.* Tensor::", flags=re.M).search
+    yield from section(
+        "core/tensor.h", [e for e in around if not is_method("".join(e.declarations))]
+    )
+    methods = re.sub(r"^  ", "", without_internals(source[start:end]), flags=re.M)
+    yield from section("Methods of Tensor", list(entries_of(methods)))
+
+
+def check_complete(header: str, text: str) -> None:
+    for declaration in DECLARED.findall(without_internals((ROOT / header).read_text())):
+        if declaration.removeprefix("inline ") not in text:
+            sys.exit(f"tools/reference.py lost `{declaration}` of {header}")
 
 
 def render(page: str) -> str:
@@ -158,7 +222,7 @@ def render(page: str) -> str:
     parts = [
         f"# {title}",
         "`./run lint --fix reference` writes this page from the comments in the headers. "
-        + "The others: "
+        + "Each section starts in the namespace `keen`. The other pages: "
         + ", ".join(f"[{name}]({name}.md)" for name in PAGES if name != page)
         + ".",
     ]
@@ -173,10 +237,13 @@ def render(page: str) -> str:
         ]
     for header in public_headers(layers):
         if header == "core/tensor.h":
-            parts += section("Methods of Tensor", tensor_methods())
+            parts += tensor_sections()
         elif any(entry.declarations for entry in entries_in(header)):
             parts += section(header, entries_in(header))
-    return "\n\n".join(parts) + "\n"
+    text = "\n\n".join(parts) + "\n"
+    for header in public_headers(layers):
+        check_complete(header, text)
+    return text
 
 
 def main() -> None:
