@@ -112,6 +112,10 @@ if(NOT KEEN_SANITIZE)
   # So does this.
   add_executable(faults_test faults/faults_test.cc faults/injection.cc)
   target_link_libraries(faults_test PRIVATE keen_testing ${CMAKE_DL_LIBS})
+  target_compile_definitions(faults_test PRIVATE KEEN_HAS_ONNX=$<BOOL:${keen_has_onnx}>)
+  if(keen_has_onnx)
+    add_dependencies(faults_test keen_onnx)
+  endif()
   add_test(NAME faults COMMAND faults_test --gtest_brief=1)
 
   # These two train for many minutes under them.

@@ -134,7 +134,7 @@ class FailedSave : public FilesTest {
   /// `write(v)` saves something that `read()` then gives v for.
   void expect_old_or_new(const std::function<void(double)>& write,
                          const std::function<double()>& read) {
-    for (const Fault fault : {kOneWrite, kAllWrites, kOneAllocation, kAllAllocations}) {
+    for (const Fault fault : faults_) {
       for_each_failure(fault, [&](const Failing& failing) {
         write(1);
         const std::vector<std::string> files = listing();
@@ -146,6 +146,8 @@ class FailedSave : public FilesTest {
       });
     }
   }
+
+  std::vector<Fault> faults_{kOneWrite, kAllWrites, kOneAllocation, kAllAllocations};
 };
 
 class FailedSaveOfTensors : public FailedSave, public testing::WithParamInterface<const char*> {};
@@ -174,6 +176,11 @@ class FailedSaveOfAGraph : public FailedSave, public testing::WithParamInterface
 
 TEST_P(FailedSaveOfAGraph, KeepsTheOldFileWhole) {
   const std::string path = at(GetParam());
+  if (path.ends_with(".onnx")) {
+    if (!KEEN_HAS_ONNX) GTEST_SKIP() << "this build has no keen::onnx";
+    // Protocol Buffers does not survive a failure of its own allocations.
+    faults_ = {kOneWrite, kAllWrites};
+  }
   const auto times = [](double value) {
     const Tensor weight = full({2}, value);
     return trace([&](const Tensor& x) { return (x * weight).mean(); }, {ones({2})});
@@ -183,7 +190,7 @@ TEST_P(FailedSaveOfAGraph, KeepsTheOldFileWhole) {
                     [&] { return Graph::load(path).run({ones({2})})[0].item<double>(); });
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, FailedSaveOfAGraph, testing::Values("x.keen", "x.mlir"));
+INSTANTIATE_TEST_SUITE_P(Each, FailedSaveOfAGraph, testing::Values("x.keen", "x.mlir", "x.onnx"));
 
 TEST_F(FailedSave, OfACheckpointKeepsTheOldOneWhole) {
   nn::Linear layer(2, 2);
