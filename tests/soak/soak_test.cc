@@ -115,7 +115,7 @@ TEST(Soak, EightThreadsServeOneGraphAsOneDoes) {
   std::vector<Tensor> expected;
   for (int64_t size = 1; size <= kLargest; ++size)
     expected.push_back(graph.run({images.narrow(0, 0, size)})[0]);
-  // The heap takes about 200 rounds to level off.
+  // The threads of run_async() outlive a round, and their free lists take about 200 to fill.
   expect_flat_memory(kSeesHeap ? 100 : 10, [&](Random& seeds) {
     std::vector<std::jthread> threads;
     threads.reserve(8);
