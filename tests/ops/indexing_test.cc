@@ -79,6 +79,13 @@ TEST(RepeatedIndices, AddTheirGradientsInEveryOp) {
   }
 }
 
+TEST(TakeAlongDim, CountsNegativeIndicesFromTheEnd) {
+  const Tensor x = arange(6).view({2, 3});
+  EXPECT_TRUE(holds(take_along_dim(x, tensor({{-1}}), 1).flatten(), {2, 5}));
+  EXPECT_TRUE(holds(take_along_dim(x, tensor({{-1}})), {5}));
+  EXPECT_ERROR(kIndex, "-7", take_along_dim(x, tensor({{-7}})));
+}
+
 TEST(NarrowFloats, AccumulateWideThroughIndicesAndScans) {
   const Tensor values = ones({4096}, kFloat16);
   const Tensor index = zeros({4096}, kInt64);
