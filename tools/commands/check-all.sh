@@ -147,8 +147,9 @@ check_soak() {
 check_threads() {
   configure threads
   build_targets device_test cuda_test graph_test nn_test soak_test
-  # ThreadSanitizer does not see the synchronisation inside libgomp.
-  export OMP_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1
+  # ThreadSanitizer does not see the synchronisation inside libgomp. The limit holds for tests that
+  # call set_num_threads() too.
+  export OMP_NUM_THREADS=1 OMP_THREAD_LIMIT=1 TSAN_OPTIONS=halt_on_error=1
   "$BUILD/bin/device_test" --gtest_brief=1 --gtest_filter='*Stream*'
   "$BUILD/bin/graph_test" --gtest_brief=1 --gtest_filter='*Threads*:*Streams*:*Async*'
   "$BUILD/bin/nn_test" --gtest_brief=1 --gtest_filter='Pipeline*'
