@@ -114,7 +114,13 @@ void run_parts(int parts, absl::FunctionRef<void(int)> body) {
 
 void share_thread_count() {
   ++forks;
-  if (omp_get_max_threads() != get_num_threads()) omp_set_num_threads(get_num_threads());
+  // oneDNN cuts its work for omp_get_max_threads(), and never does the part of a thread that it
+  // does not get. So that number must be one that OpenMP will grant.
+  const int most =
+      omp_in_parallel() != 0 || omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
+  const int count = std::min(get_num_threads(), most);
+  if (omp_get_max_threads() != count) omp_set_num_threads(count);
+  if (omp_get_dynamic() != 0) omp_set_dynamic(0);
 }
 
 }  // namespace detail

@@ -7,8 +7,8 @@
 #include <keen/core/pool.h>
 #include <keen/device/cpu/isa.h>
 #include <keen/device/parallel.h>
-#include <keen/device/threads.h>
 #include <keen/ops/cpu/aids.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <array>
@@ -112,7 +112,7 @@ std::shared_ptr<const Plan> cached_plan(Key key, absl::FunctionRef<Plan()> make)
   // Abseil's tables do not survive a failed allocation.
   static auto* const plans = new std::map<Key, Entry>;
   share_thread_count();
-  key.back() = get_num_threads();
+  key.back() = omp_get_max_threads();
   const std::scoped_lock lock(mutex);
   if (const auto found = plans->find(key); found != plans->end()) {
     found->second.last_use = ++clock;
