@@ -9,6 +9,7 @@
 #include <keen/device/one_thread.h>
 #include <keen/device/threads.h>
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -38,6 +39,14 @@ std::atomic<int>& thread_count() {
   static std::atomic<int> count{first_thread_count()};
   return count;
 }
+
+/// In a child process, libgomp would wait for ever for the team that the calling thread had. Once
+/// that has been ended, each process starts a new one.
+void end_team() {
+  if (forks != 0) omp_pause_resource_all(omp_pause_soft);
+}
+
+[[maybe_unused]] const int kWatchingForChildren = pthread_atfork(end_team, nullptr, nullptr);
 
 void raise(std::atomic<int64_t>& most, int64_t value) {
   for (int64_t seen = 0; seen < value && !most.compare_exchange_weak(seen, value);) {

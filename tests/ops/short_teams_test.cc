@@ -2,6 +2,8 @@
 // again under OMP_THREAD_LIMIT, which only the environment can set.
 
 #include <omp.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/expect.h"
 
@@ -68,6 +70,20 @@ TEST_F(ShortTeams, LoseNoWorkWithinTheProgramsOwnTeam) {
 #pragma omp single
   got = results();
   expect_whole(got);
+}
+
+TEST_F(ShortTeams, AreNotWaitedForInAChildProcess) {
+  results();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    expect_whole(results());
+    _exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  expect_whole(results());
 }
 
 }  // namespace
