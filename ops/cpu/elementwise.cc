@@ -255,10 +255,11 @@ void run_in_parallel(Loop loop, const Header& result, const void* const* operand
     // Small, so that fetching, computing and storing overlap.
     alignas(64) char block[1024];
     const int64_t length = std::ssize(block) / bytes;
+    const bool prefetches = gains_from_prefetching();
     const Streamer streamer;
     for (int64_t first = begin, count = 0; first < end; first += count) {
       count = std::min(length - first % length, end - first);
-      for (size_t i = 0; i < arity; ++i) {
+      for (size_t i = 0; prefetches && i < arity; ++i) {
         if ((repeated >> i & 1) == 0)
           fetch_ahead(operands[i], first * bytes, std::ssize(block), end * bytes);
       }

@@ -22,6 +22,9 @@ bool outgrows_cache(int64_t bytes) {
   return bytes >= std::min(cache, get_num_threads() * kLeast / 2);
 }
 
+// A large add gains a sixth on Ice Lake, and loses a quarter on Zen 2.
+bool gains_from_prefetching() { return __builtin_cpu_is("intel") != 0; }
+
 Streamer::~Streamer() { _mm_sfence(); }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs the destructor.
@@ -44,6 +47,7 @@ void Streamer::copy(void* to, const void* from, int64_t bytes) const {
 
 // Arm's cores notice such stores themselves.
 bool outgrows_cache(int64_t /*bytes*/) { return false; }
+bool gains_from_prefetching() { return false; }
 Streamer::~Streamer() = default;
 void Streamer::copy(void* to, const void* from, int64_t bytes) const {
   std::memcpy(to, from, bytes);

@@ -10,6 +10,9 @@ namespace keen::detail {
 /// Whether a result of this size should be written through a Streamer.
 bool outgrows_cache(int64_t bytes);
 
+/// Whether a loop that writes through one should also prefetch its inputs.
+bool gains_from_prefetching();
+
 /// What it has written is visible to other threads once it is destroyed.
 class Streamer {
  public:
